@@ -1,0 +1,1 @@
+add_library(base STATIC map.c memory.c text.c)

@@ -1,0 +1,35 @@
+// Building strings, and making other people's bytes safe to show. The caller frees what is
+// returned.
+#pragma once
+
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// A growing string. A zeroed Text is empty, with NULL for `data`.
+typedef struct {
+  char *data;
+  size_t length, capacity;
+} Text;
+
+void text_append(Text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
+void text_append_list(Text *text, const char *format, va_list arguments);
+void text_append_bytes(Text *text, const void *bytes, size_t size);
+// Hands the string over, never NULL, and leaves `text` empty.
+char *text_take(Text *text) __attribute__((returns_nonnull));
+
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+// Valid UTF-8 that cannot steer a terminal: control characters, the marks that reorder text and
+// stray bytes become \xNN.
+char *text_printable(const char *raw) __attribute__((returns_nonnull));
+
+typedef struct {
+  char text[24];
+} SizeText;
+
+// "512 bytes", "2.5 KiB". Use it in place: printf("%s", text_size(n).text).
+SizeText text_size(uint64_t bytes);
+
+// "" for one and "s" for any other number.
+const char *text_plural(uint64_t count);

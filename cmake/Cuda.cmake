@@ -1,0 +1,27 @@
+# Finds nvcc and NVIDIA's headers, in a toolkit or in the wheels that scripts/build unpacks.
+# Gives the target `cuda_headers` and the function `devtrace_nvcc`.
+
+find_program(DEVTRACE_NVCC nvcc REQUIRED)
+file(REAL_PATH "${DEVTRACE_NVCC}" nvcc_file)
+cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
+find_path(DEVTRACE_CUDA_INCLUDE cuda.h HINTS "${nvcc_folder}/../include" REQUIRED)
+
+add_library(cuda_headers INTERFACE)
+target_include_directories(cuda_headers SYSTEM INTERFACE "${DEVTRACE_CUDA_INCLUDE}")
+
+# devtrace_nvcc(OUTPUT SOURCE [FLAG...]) compiles one CUDA source file into OUTPUT.
+function(devtrace_nvcc output source)
+  cmake_path(ABSOLUTE_PATH source)
+  cmake_path(GET output FILENAME name)
+  cmake_path(GET output PARENT_PATH folder)
+  file(MAKE_DIRECTORY "${folder}")
+  set(depfile "${CMAKE_CURRENT_BINARY_DIR}/${name}.d")
+  add_custom_command(
+    OUTPUT "${output}"
+    COMMAND "${DEVTRACE_NVCC}" "${source}" ${ARGN} "-I${PROJECT_SOURCE_DIR}" -MD -MF "${depfile}"
+            -o "${output}"
+    DEPENDS "${source}"
+    DEPFILE "${depfile}"
+    COMMENT "Compiling ${name} with nvcc"
+    VERBATIM)
+endfunction()

@@ -1,0 +1,99 @@
+"""What the whole-program tests share: where things are, and running programs under the tracer."""
+
+import functools
+import json
+import os
+import sqlite3
+import subprocess
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("DEVTRACE_BUILD", ROOT / "build")).resolve()
+DEVTRACE = BUILD / "bin/devtrace"
+TRAIN = BUILD / "bin/train"
+SHIM = BUILD / "lib/libdevtrace.so"
+SIM = BUILD / "lib/devtrace/sim"
+PROGRAMS = BUILD / "tests/bin"
+LIBRARIES = BUILD / "tests/lib"
+
+
+def environment_with(changes=None):
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("DEVTRACE_")}
+    return inherited | {k: str(v) for k, v in (changes or {}).items()}
+
+
+def run(*command, env=None, timeout=300, **options):
+    """Runs a command to its end, with `env` added to the environment, and keeps its output."""
+    return subprocess.run(
+        [str(word) for word in command],
+        env=environment_with(env),
+        capture_output=True,
+        text=True,
+        errors="replace",
+        timeout=timeout,
+        **options,
+    )
+
+
+def simulator(spec=""):
+    """The variables that put a program on the simulator without the tracer."""
+    return {"LD_LIBRARY_PATH": SIM, "DEVTRACE_SIM": spec}
+
+
+@functools.cache
+def environment(name):
+    """The folder of tests/environments/NAME, made on first use."""
+    made = subprocess.run([ROOT / "scripts/environment", name], stdout=subprocess.PIPE, check=True)
+    return Path(os.fsdecode(made.stdout).strip())
+
+
+@dataclass
+class Traced:
+    """A finished run and its trace."""
+
+    process: subprocess.CompletedProcess
+    path: Path
+
+    @functools.cached_property
+    def report(self):
+        reported = run(DEVTRACE, "report", "--format", "json", self.path)
+        assert reported.returncode in (0, 1, 3), reported.stderr + self.process.stderr
+        return json.loads(reported.stdout)
+
+    @property
+    def findings(self):
+        return self.report["findings"]
+
+    def sql(self, query, *parameters):
+        with closing(sqlite3.connect(self.path)) as database:
+            return database.execute(query, parameters).fetchall()
+
+
+def trace(folder, *command, sim="", bare=False, options=(), env=None, **keywords):
+    """Traces a command in `folder`. `sim` is the simulator's spec, or None for no simulator."""
+    path = Path(folder) / "trace.db"
+    env = dict(env or {})
+    if bare:
+        assert not options, "a bare preload takes variables, not options"
+        words = []
+        env |= {"LD_PRELOAD": SHIM, "DEVTRACE_OUTPUT": path}
+        env |= {} if sim is None else simulator(sim)
+    else:
+        chosen = [] if sim is None else [f"--sim={sim}" if sim else "--sim"]
+        words = [DEVTRACE, "run", "-o", path, *chosen, *options, "--"]
+    return Traced(run(*words, *command, env=env, cwd=folder, **keywords), path)
+
+
+def line_of(source, mark):
+    """The number of the one line of `source` that holds `mark`."""
+    lines = Path(source).read_text().splitlines()
+    (number,) = (number for number, line in enumerate(lines, 1) if mark in line)
+    return number
+
+
+def first_line_in(frames, source):
+    """The line of the innermost frame that lies in `source`, or None."""
+    name = Path(source).name
+    return next((f.get("line") for f in frames if Path(f.get("file", "")).name == name), None)
