@@ -1,0 +1,1 @@
+add_library(sim_ptx INTERFACE)
