@@ -34,6 +34,7 @@ find_package(Threads REQUIRED)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(base)
+add_subdirectory(image)
 add_subdirectory(shim/include)
 add_subdirectory(sim/ptx)
 
