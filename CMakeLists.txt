@@ -37,6 +37,7 @@ add_subdirectory(base)
 add_subdirectory(image)
 add_subdirectory(shim/include)
 add_subdirectory(sim/ptx)
+add_subdirectory(sim/spec)
 
 if(DEVTRACE_TESTS)
   enable_testing()
