@@ -1,0 +1,29 @@
+// The one streaming pass over a trace's events that makes its findings. The recorder runs it while
+// it writes, and `report --reanalyze` runs it over the stored events, with the same result.
+#pragma once
+
+#include "trace/event.h"
+#include "trace/store/store.h"
+
+#include <jansson.h>
+
+typedef struct Analysis Analysis;
+
+// The store is used only through trace/store/catalog.h, and must outlive the analysis.
+Analysis *analysis_new(Store *store);
+void analysis_free(Analysis *analysis);
+
+// Every process ends with OP_EXIT, unless the trace is still being written. After a gap in the ids,
+// events may refer to things whose making was evicted.
+void analysis_event(Analysis *analysis, const Event *event);
+
+// A number that changes whenever analysis_findings would.
+uint64_t analysis_revision(const Analysis *analysis);
+// The caller owns each JSON value below. Findings are as analyzer/findings/finding.h describes.
+// The findings as they stand, in the report's order.
+json_t *analysis_findings(Analysis *analysis);
+// The next finding that has become sure enough to print while the program runs, or NULL. Each
+// site gives one at most.
+json_t *analysis_take_news(Analysis *analysis);
+// Peak and live bytes by device and call site, and their course over time, in a bounded size.
+json_t *analysis_memory(Analysis *analysis);

@@ -1,0 +1,31 @@
+// This process's part in a trace. Nothing is created until the first call of session_join. When
+// recording is impossible the session says so once, and every function here does nothing.
+// All of them keep errno. Apart from session_join, all are safe in a signal handler.
+#pragma once
+
+#include "trace/definition.h"
+
+#include <stdbool.h>
+
+// Joins the trace of `devtrace run` or of a parent, or else starts a recorder. After the first
+// time it only reads a flag. False means that calls are to pass through unrecorded.
+bool session_join(void);
+// Whether this process is recording now. It starts nothing.
+bool session_active(void);
+
+// An id for a definition, from 1 up. Ids and their definitions stay good in a forked child.
+uint32_t session_new_id(void);
+// Define a thing before another thread can learn its id.
+void session_define(const Definition *definition);
+void session_fact(const char *key, const char *value);
+// Tells the reader of the trace about a limit of this run. `incomplete` means that events are
+// missing, which makes a verdict with no error inconclusive. Repeats are folded.
+void session_notice(const char *text, bool incomplete);
+
+// Prints "devtrace: " and a line on the host's standard error.
+void session_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+// Waits, for a bounded time, until the recorder has checked all events so far, and prints its new
+// findings. For the moments after which the program may go quiet, such as its first sticky error.
+void session_settle(void);
+// The process is about to die of this signal.
+void session_dying(int signal);

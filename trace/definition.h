@@ -1,0 +1,62 @@
+// Definitions: what a process says once, so that its events can refer to it by an id. Each has a
+// list of numbers and a list of strings, whose positions are named here.
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum {
+  DEFINE_API,    // one string: the function's name, without _v2 or _ptsz
+  DEFINE_OBJECT, // OBJECT_*: a loaded ELF file. It replaces earlier ones at its addresses
+  // The numbers are code addresses, innermost first, with 1 already taken from return addresses.
+  // The objects that hold them are defined first.
+  DEFINE_STACK,
+  // For each frame, innermost first: its line as a number, its function and file as two strings.
+  DEFINE_PYTHON_STACK,
+  DEFINE_KERNEL, // KERNEL_*
+  DEFINE_DEVICE, // DEVICE_*; the id is the ordinal
+  DEFINE_FACT,   // two strings: a key, and a value that replaces the one it had
+  DEFINE_NOTICE, // one string for the reader, and one number: 1 if it means that events are missing
+  DEFINE_PARENT, // a forked child has all the definitions of the process whose serial is the id
+} DefinitionType;
+
+enum { OBJECT_BIAS, OBJECT_START, OBJECT_END };
+enum { OBJECT_PATH, OBJECT_BUILD_ID }; // the build id is in hexadecimal, or empty
+
+// A KernelCode, the architecture of the image that ran or 0, then each KernelParameter.
+enum { KERNEL_CODE, KERNEL_ARCH, KERNEL_PARAMETERS };
+// The mangled name, the file that holds its image, the image's description, and its compiler.
+enum { KERNEL_SYMBOL, KERNEL_LIBRARY, KERNEL_IMAGES, KERNEL_COMPILER };
+
+// DEVICE_ARCH is 89 for sm_89. DEVICE_DRIVER is what cuDriverGetVersion gives.
+enum { DEVICE_ARCH, DEVICE_MEMORY, DEVICE_READS_PAGEABLE, DEVICE_DRIVER };
+enum { DEVICE_NAME, DEVICE_UUID }; // "GPU-" and the UUID, as nvidia-smi spells it
+
+typedef struct {
+  DefinitionType type;
+  uint32_t id;
+  const uint64_t *numbers;
+  size_t number_count;
+  const char *const *strings;
+  size_t string_count;
+} Definition;
+
+static inline uint64_t definition_number(const Definition *definition, size_t index) {
+  return index < definition->number_count ? definition->numbers[index] : 0;
+}
+
+static inline const char *definition_string(const Definition *definition, size_t index) {
+  return index < definition->string_count ? definition->strings[index] : "";
+}
+
+// Facts that the analyzer reads. Any other is only shown. Variables are "env." and their name.
+#define FACT_COMMAND "command"
+#define FACT_FOLDER "folder"
+#define FACT_EXECUTABLE "executable"
+#define FACT_HOST "host"
+#define FACT_LOCATE "locate"
+#define FACT_PYTHON "python"
+// Present once PyTorch's refusals are being watched, which makes a run with no CUDA call evidence.
+#define FACT_TORCH "torch"
+// The devices on which PyTorch made tensors, joined by ", ".
+#define FACT_TORCH_DEVICES "torch.devices"

@@ -1,0 +1,140 @@
+// What an event does, whichever driver function did it, and what its values mean. Traces store
+// these numbers and positions, so each list only ever grows at its end.
+#pragma once
+
+typedef enum {
+  OP_OTHER, // no effect on the model; also the failure of a function that is not traced in full
+  OP_INIT,
+
+  // The event's context and device are those made, ended or made current.
+  OP_CONTEXT_CREATE,  // CONTEXT_*; a primary context gives one for each retain
+  OP_CONTEXT_DESTROY, // CONTEXT_*; also release and reset. A note of OP_FREE follows for each buffer
+  OP_CONTEXT_SWITCH,
+  OP_PEER_ACCESS, // PEER_*
+
+  // The pointer is ROLE_SUBJECT, and the event has a stream when it is stream-ordered. A note stands
+  // for memory that the shim only learned of by asking, or that went with something else.
+  OP_ALLOCATE, // MEMORY_*; on failure the pointer has the kind and device that were asked for
+  OP_FREE,     // MEMORY_*, with the flavour that the function releases; stamped before the release
+  OP_ACCESS,   // ACCESS_*; on a mapped range, or on a pool with no pointer
+  OP_COPY,     // COPY_*; destination, source, then any uploaded words. A batch adds a note for each
+               // copy after its first
+  OP_MEMSET,   // COPY_*
+
+  OP_MODULE_LOAD,   // MODULE_*; the text is three lines: the file that holds the image, the image's
+                    // description, and the driver's reason for a failure. Any may be empty
+  OP_MODULE_UNLOAD, // MODULE_*
+  OP_KERNEL_LOOKUP, // KERNEL_*; the text is the name that was asked for
+  OP_LAUNCH,        // LAUNCH_*; the context and device are those that run it
+
+  // The event's stream, context and device are those of the stream.
+  OP_STREAM_CREATE, // STREAM_FLAGS
+  OP_STREAM_DESTROY,
+  OP_STREAM_WORK,  // anything else that is queued: a host function, a prefetch, a memory operation
+  OP_STREAM_WAIT,  // EVENT_HANDLE
+  OP_EVENT_CREATE, // EVENT_HANDLE
+  OP_EVENT_DESTROY,
+  OP_EVENT_RECORD,
+
+  // Success shows that the work queued before the call's entry is done. All take WAIT_*.
+  OP_WAIT_CONTEXT,
+  OP_WAIT_STREAM,
+  OP_WAIT_EVENT,
+
+  // All take GRAPH_*. Before OP_GRAPH_READY come notes with CALL_DEFERRED, one for each node that
+  // the executable graph now holds, in an order that the graph allows; they replace what it held.
+  // A call that changes one node of an executable graph is itself such an event, and not a note.
+  OP_CAPTURE_BEGIN,
+  OP_CAPTURE_END,
+  OP_GRAPH_READY, // instantiated or updated
+  OP_GRAPH_LAUNCH,
+  OP_GRAPH_DESTROY,
+
+  // The rest are always notes.
+  OP_RANGE_PUSH, // RANGE_ID; the text is the NVTX range's name
+  OP_RANGE_POP,  // RANGE_ID
+  OP_NAME,       // NAME_*; the pointer is ROLE_SUBJECT and the text is the name
+  OP_FORGET,     // the pointer is ROLE_SUBJECT
+  OP_MARKER,     // MARKER_*; one for each marked stream, just before the first sticky error
+  OP_SIGNAL,     // SIGNAL_*; the pointer, ROLE_SUBJECT, is the address that faulted
+  OP_EXIT,       // EXIT_*; the last event of every process, written by the recorder
+
+  // A block that a pool, such as PyTorch's caching allocator, cut from an allocation or took back.
+  OP_BLOCK_ALLOCATE, // MEMORY_SIZE; the pointer is ROLE_SUBJECT
+  OP_BLOCK_FREE,
+  OP_PROGRESS, // PROGRESS_*
+  OP_FINDING,  // the text is a finding that a layer made itself, in JSON (analyzer/findings/finding.h)
+  OP_COUNT
+} Operation;
+
+// CONTEXT_CHANGED: this call really started or ended the context, and not only counted a reference.
+enum { CONTEXT_PRIMARY, CONTEXT_CHANGED };
+enum { PEER_CONTEXT, PEER_DEVICE, PEER_ENABLED };
+
+// MEMORY_OWNER is the pool, the address reservation or the module, or 0.
+enum { MEMORY_SIZE, MEMORY_FLAVOUR, MEMORY_OWNER };
+
+typedef enum {
+  FLAVOUR_DEVICE,
+  FLAVOUR_MANAGED,
+  FLAVOUR_HOST,
+  FLAVOUR_REGISTERED,
+  FLAVOUR_POOLED,
+  FLAVOUR_MAPPED,
+  FLAVOUR_IPC,
+  FLAVOUR_GLOBAL,
+  FLAVOUR_GRAPH,
+  FLAVOUR_ADOPTED,
+  FLAVOUR_PHYSICAL, // cuMemCreate and cuMemRelease: memory with no address, so with no pointer
+} MemoryFlavour;
+
+enum { ACCESS_SIZE, ACCESS_POOL, ACCESS_GRANTED_DEVICES, ACCESS_REVOKED_DEVICES }; // bit masks
+
+// The extents run from the pointer to the last byte touched, so they exceed COPY_BYTES with a pitch.
+enum { COPY_BYTES, COPY_DESTINATION_EXTENT, COPY_SOURCE_EXTENT };
+
+enum { MODULE_HANDLE };
+enum { KERNEL_HANDLE, KERNEL_MODULE };
+
+enum {
+  LAUNCH_GRID_X,
+  LAUNCH_GRID_Y,
+  LAUNCH_GRID_Z,
+  LAUNCH_BLOCK_X,
+  LAUNCH_BLOCK_Y,
+  LAUNCH_BLOCK_Z,
+  LAUNCH_SHARED_BYTES,
+  LAUNCH_FUNCTION, // the handle
+  LAUNCH_WATCH,    // a Watch, or the sticky error that `--locate sync` saw while it waited
+  // One for each parameter of 8 bytes or fewer that is not ROLE_ARGUMENT or ROLE_GUESSED, in order.
+  LAUNCH_SCALARS
+};
+
+typedef enum { WATCH_NONE, WATCH_MARKED, WATCH_COMPLETED } Watch;
+
+enum { STREAM_FLAGS };
+enum { EVENT_HANDLE };
+enum { WAIT_EVENT, WAIT_POLLED }; // WAIT_POLLED: a query, which does not block
+
+// GRAPH_KERNELS counts an executable graph's kernel nodes. GRAPH_WATCH is as LAUNCH_WATCH.
+enum { GRAPH_EXECUTABLE, GRAPH_SOURCE, GRAPH_KERNELS, GRAPH_WATCH };
+
+enum { RANGE_ID }; // 0 for a thread's nested ranges; else a start-and-end range of the process
+enum { NAME_SIZE, NAME_DTYPE, NAME_SHAPE }; // a DevtraceDtype, then one value for each dimension
+
+// Of the stream's WATCH_MARKED launches so far, the last MARKER_UNFINISHED were not seen to finish.
+// The note's tid is that of a per-thread stream's thread.
+enum { MARKER_UNFINISHED };
+enum { SIGNAL_NUMBER, SIGNAL_CODE };
+enum { EXIT_ENDING, EXIT_STATUS }; // the status is the exit code or the signal
+
+typedef enum {
+  ENDING_NONE, // still running when the trace ended
+  ENDING_EXITED,
+  ENDING_SIGNALED,
+  ENDING_VANISHED, // gone with no word, as after a SIGKILL that no recorder was the parent of
+  ENDING_REPLACED, // by exec
+} Ending;
+
+// The numbers, from 1, of the optimizer step and of the pass over a DataLoader now under way, or 0.
+enum { PROGRESS_STEP, PROGRESS_PASS };

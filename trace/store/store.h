@@ -1,0 +1,62 @@
+// A trace in SQLite: opening it, and its settings. A Store is for one thread.
+// A failure is remembered: later reads give nothing, later writes do nothing, and store_error says why.
+#pragma once
+
+#include <sqlite3.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { STORE_APPLICATION_ID = 0x44565452, STORE_FORMAT = 1 }; // "DVTR"
+
+typedef struct Store Store;
+
+// These three always return a Store, to be closed. Check store_error.
+// `path` must be an empty file, a missing one, or ":memory:".
+Store *store_create(const char *path);
+// Read-only, and wary of a file that a stranger made. All reads see one moment of a live trace.
+Store *store_open(const char *path);
+// For going on with a trace whose recorder died.
+Store *store_reopen(const char *path);
+void store_close(Store *store);
+
+// One line that names the file and the cause, or NULL.
+const char *store_error(const Store *store);
+void store_fail(Store *store, const char *format, ...) __attribute__((format(printf, 2, 3)));
+const char *store_path(const Store *store);
+
+// A store that can be written is always inside a transaction. This ends one and starts the next.
+bool store_commit(Store *store);
+// Commits, and leaves one self-contained file. Nothing can be written afterwards.
+bool store_seal(Store *store);
+uint64_t store_bytes_used(Store *store);
+
+// Runs `sql`, which must outlive the store because it is prepared once and known by its address.
+// `types` has a letter for each argument: i int64_t, t text or NULL, b a pointer and a size_t.
+// Read the rows with store_step; asking for the same `sql` again starts it afresh.
+sqlite3_stmt *store_query(Store *store, const char *sql, const char *types, ...);
+bool store_step(Store *store, sqlite3_stmt *statement);
+// The first column of the first row, or 0. Also for statements that give no rows.
+int64_t store_run(Store *store, const char *sql, const char *types, ...);
+// Never NULL. It lasts until the next step.
+const char *store_text(sqlite3_stmt *statement, int column);
+
+// The trace's own settings and totals. The caller frees the text, which is NULL when absent.
+char *store_setting(Store *store, const char *key);
+int64_t store_setting_number(Store *store, const char *key);
+void store_set(Store *store, const char *key, const char *value);
+void store_set_number(Store *store, const char *key, int64_t value);
+
+#define SETTING_VERSION "version"   // of the devtrace that recorded
+#define SETTING_FINISHED "finished" // 1 once the recorder has taken all that there was
+#define SETTING_STARTED "started_unix_ns"
+#define SETTING_HOST "host"
+#define SETTING_COMMAND "command" // that `devtrace run` started, and how it ended
+#define SETTING_ENDING "ending"
+#define SETTING_STATUS "status"
+#define SETTING_FAIL_ON "fail_on"
+#define SETTING_SUPPRESSIONS "suppressions" // the file's text
+#define SETTING_MAX_SIZE "max_size"
+#define SETTING_EVICTED "evicted"               // how many events went
+#define SETTING_EVICTED_BEFORE "evicted_before" // every event from this id on is present
+#define SETTING_JOURNAL "journal"               // its folder and token, until the trace is finished
+#define SETTING_TOKEN "token"
