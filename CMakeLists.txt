@@ -36,6 +36,7 @@ include(cmake/Cuda.cmake)
 add_subdirectory(base)
 add_subdirectory(image)
 add_subdirectory(shim/include)
+add_subdirectory(kernels)
 add_subdirectory(sim/ptx)
 add_subdirectory(sim/spec)
 

@@ -59,6 +59,13 @@ static inline size_t devtrace_dtype_size(DevtraceDtype dtype) {
   }
 }
 
+// Only the address is used. Without this, GCC warns about naming a buffer that is not yet filled.
+#if defined(__GNUC__) && __GNUC__ >= 11
+#define DEVTRACE_PRIVATE_UNREAD __attribute__((access(none, 1)))
+#else
+#define DEVTRACE_PRIVATE_UNREAD
+#endif
+
 // The shim's functions are looked up at run time, because a non-PIE link fixes a missing weak
 // symbol at null for good. These references are weak so that no C library asks for -ldl.
 static void *devtrace_private_dlsym(void *, const char *) __attribute__((weakref("dlsym")));
@@ -87,6 +94,7 @@ static inline void devtrace_private_find(DevtracePrivateSymbol *symbol, const ch
   __builtin_memcpy(function, &address, sizeof address);
 }
 
+DEVTRACE_PRIVATE_UNREAD
 static inline void devtrace_private_name(const void *address, size_t bytes, const char *name,
                                          DevtraceDtype dtype, int rank, const int64_t *shape) {
   static DevtracePrivateSymbol symbol;
@@ -100,6 +108,7 @@ static inline void devtrace_private_name(const void *address, size_t bytes, cons
 #define DEVTRACE_PRIVATE_KEEP_FRAME() __asm__ __volatile__("")
 
 // Names `bytes` bytes at `address`.
+DEVTRACE_PRIVATE_UNREAD
 static inline __attribute__((always_inline)) void devtrace_name(const void *address, size_t bytes,
                                                                 const char *name) {
   devtrace_private_name(address, bytes, name, DEVTRACE_DTYPE_UNKNOWN, 0, NULL);
@@ -107,6 +116,7 @@ static inline __attribute__((always_inline)) void devtrace_name(const void *addr
 }
 
 // Names a contiguous tensor of `rank` dimensions, outermost first.
+DEVTRACE_PRIVATE_UNREAD
 static inline __attribute__((always_inline)) void
 devtrace_name_tensor(const void *address, const char *name, DevtraceDtype dtype, int rank,
                      const int64_t *shape) {
@@ -119,6 +129,7 @@ devtrace_name_tensor(const void *address, const char *name, DevtraceDtype dtype,
 
 // Drops the name of host memory that is about to be freed. The shim sees device and pinned memory
 // freed, but not free().
+DEVTRACE_PRIVATE_UNREAD
 static inline void devtrace_forget(const void *address) {
   static DevtracePrivateSymbol symbol;
   DevtraceForgetFunction *function;
