@@ -16,6 +16,7 @@ typedef struct {
   size_t count;
 } ImageContents;
 
+// From best to worst.
 typedef enum {
   IMAGE_FIT_NATIVE,
   IMAGE_FIT_JIT,
@@ -27,6 +28,10 @@ typedef struct {
   ImageFit fit;
   ImageTarget target; // the one chosen, or the PTX that is too new
 } ImageChoice;
+
+typedef struct {
+  char text[40];
+} ImageTargetName;
 
 typedef struct {
   char text[IMAGE_DESCRIPTION_SIZE];
@@ -42,6 +47,8 @@ bool image_contents(const Image *image, ImageContents *contents);
 // Adds a target unless it is there. False when full.
 bool image_contents_add(ImageContents *contents, ImageTarget target);
 
+// "sm_90a", or for PTX "compute_90:9.0".
+ImageTargetName image_target_name(ImageTarget target);
 // One line such as "sm_80 sm_90a compute_90:9.0 lto_90".
 ImageDescription image_describe(const ImageContents *contents);
 // Reads such a line back. False if a word is no target.

@@ -13,6 +13,8 @@
 enum {
   IMAGE_MAX_SIZE = 1 << 30, // of an image, and of a payload once decompressed
   IMAGE_MAX_ENTRIES = 4096, // of one fatbin
+  IMAGE_MAX_ARCH = 9999,
+  IMAGE_MAX_ISA = 999,
 };
 
 typedef enum {

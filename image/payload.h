@@ -21,5 +21,5 @@ typedef struct {
 } ImageCompiler;
 
 // The version of the toolkit that built the image, such as "13.0.88", or "" if it does not tell.
-// Decompresses a few entries at most.
+// Decompresses two entries at most.
 ImageCompiler image_compiler(const Image *image);

@@ -5,7 +5,7 @@
 
 enum {
   IMAGE_MAX_NAME_LENGTH = 16384,
-  IMAGE_MAX_NAME_NESTING = 48,
+  IMAGE_MAX_NAME_NESTING = 128,
 };
 
 typedef enum {
