@@ -32,6 +32,6 @@ void *memory_reserve(void *items, size_t *capacity, size_t count, size_t item_si
   } while (0)
 
 // `item` points at each element in turn.
-#define ARRAY_EACH(item, array)                         \
-  for (__typeof__((array).items)(item) = (array).items; \
+#define ARRAY_EACH(item, array)                             \
+  for (__typeof__((array).items + 0)(item) = (array).items; \
        (item) && (item) < (array).items + (array).count; (item)++)

@@ -8,12 +8,13 @@ typedef enum {
 
   // The event's context and device are those made, ended or made current.
   OP_CONTEXT_CREATE,  // CONTEXT_*; a primary context gives one for each retain
-  OP_CONTEXT_DESTROY, // CONTEXT_*; also release and reset. A note of OP_FREE follows for each buffer
+  OP_CONTEXT_DESTROY, // CONTEXT_*; also release and reset. A note of OP_FREE follows for each
+                      // buffer
   OP_CONTEXT_SWITCH,
   OP_PEER_ACCESS, // PEER_*
 
-  // The pointer is ROLE_SUBJECT, and the event has a stream when it is stream-ordered. A note stands
-  // for memory that the shim only learned of by asking, or that went with something else.
+  // The pointer is ROLE_SUBJECT, and the event has a stream when it is stream-ordered. A note
+  // stands for memory that the shim only learned of by asking, or that went with something else.
   OP_ALLOCATE, // MEMORY_*; on failure the pointer has the kind and device that were asked for
   OP_FREE,     // MEMORY_*, with the flavour that the function releases; stamped before the release
   OP_ACCESS,   // ACCESS_*; on a mapped range, or on a pool with no pointer
@@ -63,7 +64,8 @@ typedef enum {
   OP_BLOCK_ALLOCATE, // MEMORY_SIZE; the pointer is ROLE_SUBJECT
   OP_BLOCK_FREE,
   OP_PROGRESS, // PROGRESS_*
-  OP_FINDING,  // the text is a finding that a layer made itself, in JSON (analyzer/findings/finding.h)
+  OP_FINDING,  // the text is a finding that a layer made itself, in JSON
+               // (analyzer/findings/finding.h)
   OP_COUNT
 } Operation;
 
@@ -90,7 +92,8 @@ typedef enum {
 
 enum { ACCESS_SIZE, ACCESS_POOL, ACCESS_GRANTED_DEVICES, ACCESS_REVOKED_DEVICES }; // bit masks
 
-// The extents run from the pointer to the last byte touched, so they exceed COPY_BYTES with a pitch.
+// The extents run from the pointer to the last byte touched, so they exceed COPY_BYTES with a
+// pitch.
 enum { COPY_BYTES, COPY_DESTINATION_EXTENT, COPY_SOURCE_EXTENT };
 
 enum { MODULE_HANDLE };

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "trace/event.h"
+#include "trace/journal/system.h"
 
 #include <string.h>
-#include <time.h>
 
 enum { DRAFT_POINTERS = 192, DRAFT_VALUES = 160, DRAFT_TEXT_LIMIT = 1 << 20 };
 
@@ -21,9 +21,7 @@ typedef struct {
 } Draft;
 
 static inline uint64_t record_clock(void) {
-  struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+  return journal_clock();
 }
 
 // Takes the time, which must come before any pointer is stamped.

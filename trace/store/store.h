@@ -1,5 +1,6 @@
 // A trace in SQLite: opening it, and its settings. A Store is for one thread.
-// A failure is remembered: later reads give nothing, later writes do nothing, and store_error says why.
+// A failure is remembered: later reads give nothing, later writes do nothing, and store_error says
+// why.
 #pragma once
 
 #include <sqlite3.h>

@@ -1,0 +1,13 @@
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
+find_library(DEVTRACE_DEMANGLER iberty REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS */*.c)
+list(FILTER sources EXCLUDE REGEX "/analyzer/main\\.c$")
+add_library(analyzer STATIC ${sources})
+target_link_libraries(
+  analyzer PUBLIC base image journal store sim_spec cuda_headers devtrace_header PkgConfig::jansson
+                  PkgConfig::libdw "${DEVTRACE_DEMANGLER}" m ${CMAKE_DL_LIBS})
+
+add_executable(devtrace main.c)
+target_link_libraries(devtrace PRIVATE analyzer)

@@ -1,0 +1,50 @@
+#include "analyzer/cli/help.h"
+
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { OPTION_WIDTH = 28 };
+
+void help_overview(FILE *out) {
+  fputs("devtrace records a program's CUDA calls and names its first bad event.\n\n"
+        "usage: devtrace VERB [OPTION...] ...\n\n",
+        out);
+  for (const Verb *const *verb = verbs; *verb; verb++)
+    if ((*verb)->summary)
+      fprintf(out, "  %-10s %s\n", (*verb)->name, (*verb)->summary);
+  fputs("\nStart with: devtrace run python train.py\n"
+        "Each verb has --help. devtrace --version gives the version.\n",
+        out);
+}
+
+char *help_spell_option(const Option *option) {
+  Text text = {0};
+  if (option->letter)
+    text_append(&text, "-%c, ", option->letter);
+  text_append(&text, "--%s", option->name);
+  if (option->value)
+    text_append(&text, "%s%s", *option->value == '[' ? "" : " ", option->value);
+  return text_take(&text);
+}
+
+void help_verb(FILE *out, const Verb *verb) {
+  fprintf(out, "usage: devtrace %s%s %s\n", verb->name, verb->options ? " [OPTION...]" : "",
+          verb->operands ? verb->operands : "");
+  if (verb->summary)
+    fprintf(out, "%s\n", verb->summary);
+  if (verb->options)
+    fputc('\n', out);
+  for (const Option *option = verb->options; option && option->name; option++) {
+    char *spelled = help_spell_option(option);
+    if (strlen(spelled) < OPTION_WIDTH)
+      fprintf(out, "  %-*s%s\n", OPTION_WIDTH, spelled, option->help);
+    else
+      fprintf(out, "  %s\n  %*s%s\n", spelled, OPTION_WIDTH, "", option->help);
+    free(spelled);
+  }
+  if (verb->exits)
+    fprintf(out, "\nexit: %s\n", verb->exits);
+  fprintf(out, "\nexample: %s\n", verb->example);
+}

@@ -1,0 +1,172 @@
+// The ways in which a process ends: it says how, and the one that started the recorder waits until
+// the trace is whole.
+#include "shim/session/session.h"
+#include "shim/session/state.h"
+#include "trace/journal/system.h"
+
+#include <dlfcn.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define EXPORT __attribute__((visibility("default")))
+#define FINISH_LIMIT (60 * SECOND)
+
+// A child of vfork shares this memory and is not the member.
+static ProcessFile *own_file(void) {
+  return member.process && member.pid == (uint32_t)getpid() ? member.process : NULL;
+}
+
+static bool declare(Ending ending, int status) {
+  ProcessFile *process = own_file();
+  if (!process || process->ending != ENDING_NONE)
+    return false;
+  process->status = status;
+  process->ending = ending;
+  member.session->living--;
+  journal_ring_bell(&member.session->work_bell);
+  return true;
+}
+
+static void await_trace(void) {
+  SessionFile *session = member.session;
+  bool restarted = false;
+  for (uint64_t end = journal_clock() + FINISH_LIMIT; journal_clock() < end;) {
+    uint32_t state = session->state_bell;
+    // The recorder clears root_pid when it has found children that outlive this process.
+    if (state == SESSION_FINISHED || !session->root_pid)
+      break;
+    if (!journal_is_claimed(member.folder) && session->state_bell != SESSION_FINISHED) {
+      if (restarted || !member_start_recorder())
+        break;
+      restarted = true;
+    }
+    journal_wait(&session->state_bell, state, 20 * MILLISECOND);
+  }
+  say_mail();
+  if (session->state_bell != SESSION_FINISHED)
+    session_say("the trace is not finished yet; see it with: devtrace report %s", session->trace);
+}
+
+static void exiting(int status, __attribute__((unused)) void *nothing) {
+  HostState host = host_state_save();
+  if (declare(ENDING_EXITED, status & 0xff)) {
+    member.membership = MEMBER_NO_MORE;
+    if (member.owner)
+      await_trace();
+  }
+  host_state_restore(host);
+}
+
+// Other threads run on, and are recorded, until the signal is raised again.
+void session_dying(int signal) {
+  ProcessFile *process = own_file();
+  if (!process)
+    return;
+  session_settle();
+  HostState host = host_state_save();
+  if (declare(ENDING_SIGNALED, signal) && member.owner)
+    session_say("see the verdict with: devtrace report %s", member.session->trace);
+  host_state_restore(host);
+}
+
+static struct {
+  void (*exit)(int);
+  int (*execve)(const char *, char *const *, char *const *);
+  int (*execvpe)(const char *, char *const *, char *const *);
+  int (*fexecve)(int, char *const *, char *const *);
+} real;
+
+// Looked up early, since dlsym is not safe in a child of vfork or in a signal handler.
+static void find_real_functions(void) {
+  if (real.fexecve)
+    return;
+  real.exit = (void (*)(int))dlsym(RTLD_NEXT, "_exit");
+  real.execve = (__typeof__(real.execve))dlsym(RTLD_NEXT, "execve");
+  real.execvpe = (__typeof__(real.execvpe))dlsym(RTLD_NEXT, "execvpe");
+  real.fexecve = (__typeof__(real.fexecve))dlsym(RTLD_NEXT, "fexecve");
+}
+
+// A handler that a preloaded library registers this early runs after every destructor, so the
+// CUDA calls that those make are in the trace.
+__attribute__((constructor)) static void watch_exit(void) {
+  find_real_functions();
+  on_exit(exiting, NULL);
+}
+
+EXPORT void _exit(int status) {
+  exiting(status, NULL);
+  if (real.exit)
+    real.exit(status);
+  for (;;)
+    syscall(SYS_exit_group, status);
+}
+
+EXPORT void _Exit(int status) {
+  _exit(status);
+}
+
+static void set_replacing(bool replacing) {
+  find_real_functions();
+  ProcessFile *process = own_file();
+  if (process)
+    process->replacing = replacing;
+}
+
+static int failed(int result) {
+  set_replacing(false);
+  return result;
+}
+
+EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
+  set_replacing(true);
+  return failed(real.execve(path, argv, envp));
+}
+
+EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) {
+  set_replacing(true);
+  return failed(real.execvpe(file, argv, envp));
+}
+
+EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
+  set_replacing(true);
+  return failed(real.fexecve(fd, argv, envp));
+}
+
+EXPORT int execv(const char *path, char *const argv[]) {
+  return execve(path, argv, environ);
+}
+
+EXPORT int execvp(const char *file, char *const argv[]) {
+  return execvpe(file, argv, environ);
+}
+
+// libc's own forms with a list of arguments would not come through the functions above.
+static int exec_list(__typeof__(execve) *exec, const char *path, const char *first, va_list rest,
+                     bool has_environment) {
+  va_list counting;
+  va_copy(counting, rest);
+  size_t count = 0;
+  for (const char *word = first; word; word = va_arg(counting, const char *))
+    count++;
+  va_end(counting);
+  const char *words[count + 1];
+  words[0] = first;
+  for (size_t i = 1; i <= count; i++)
+    words[i] = va_arg(rest, const char *);
+  return exec(path, (char *const *)words, has_environment ? va_arg(rest, char *const *) : environ);
+}
+
+#define EXEC_LIST(name, exec, has_environment)                      \
+  EXPORT int name(const char *path, const char *arg, ...) {         \
+    va_list rest;                                                   \
+    va_start(rest, arg);                                            \
+    int result = exec_list(exec, path, arg, rest, has_environment); \
+    va_end(rest);                                                   \
+    return result;                                                  \
+  }
+
+EXEC_LIST(execl, execve, false)
+EXEC_LIST(execle, execve, true)
+EXEC_LIST(execlp, execvpe, false)

@@ -1,0 +1,192 @@
+#include "shim/session/record.h"
+
+#include "shim/session/session.h"
+#include "shim/session/state.h"
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+// A process's first few rings are full size. A crowd of threads is seldom all busy.
+enum { FULL_SIZE_RINGS = 4, CROWD_DIVISOR = 8, LOSSES_BETWEEN_TRIES = 4096 };
+
+static __thread RingFile *own_ring __attribute__((tls_model("initial-exec")));
+
+static pthread_key_t thread_end;
+static pthread_mutex_t rings_lock = PTHREAD_MUTEX_INITIALIZER;
+static RingFile *idle_rings;
+static _Atomic uint64_t next_try; // the count of losses at which to try for a ring again
+
+static void hand_back(__attribute__((unused)) void *marker) {
+  RingFile *ring = own_ring;
+  if (!ring)
+    return;
+  record_abandon();
+  own_ring = NULL;
+  pthread_mutex_lock(&rings_lock);
+  ring->next_idle = idle_rings;
+  idle_rings = ring;
+  pthread_mutex_unlock(&rings_lock);
+}
+
+void record_prepare(void) {
+  pthread_key_create(&thread_end, hand_back);
+}
+
+void record_forget_parent(void) {
+  rings_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  own_ring = idle_rings = NULL;
+  next_try = 0;
+}
+
+static RingFile *make_ring(uint64_t record_bytes) {
+  uint32_t number = member.process->rings;
+  uint64_t size = member.session->ring_size;
+  if (number >= FULL_SIZE_RINGS && !own_ring)
+    size /= CROWD_DIVISOR;
+  while (size < RING_SMALLEST || size < 2 * record_bytes)
+    size *= 2;
+  JournalPath path = journal_ring_path(member.folder, member.serial, number);
+  RingFile *ring = journal_map_new_ring(path.text, size);
+  if (!ring)
+    return NULL;
+  member.session->ring_bytes += RING_HEADER_SIZE + size;
+  member.process->rings = number + 1;
+  return ring;
+}
+
+// Gives the thread a ring with room for the record, in place of any that it has.
+static bool take_ring(uint64_t record_bytes) {
+  pthread_mutex_lock(&rings_lock);
+  RingFile *ring = idle_rings;
+  if (ring && !own_ring && ring->size >= 2 * record_bytes)
+    idle_rings = ring->next_idle;
+  else
+    ring = make_ring(record_bytes);
+  pthread_mutex_unlock(&rings_lock);
+  if (!ring)
+    return false;
+  if (own_ring) {
+    uint64_t size = own_ring->size;
+    own_ring->entered_ns = 0;
+    own_ring->retired = true;
+    journal_unmap_ring(own_ring, size);
+  }
+  ring->tid = syscall(SYS_gettid);
+  own_ring = ring;
+  pthread_setspecific(thread_end, ring);
+  return true;
+}
+
+// A slow recorder holds the program back. False when there is none to wait for.
+static bool await_room(RingFile *ring, uint64_t end) {
+  SessionFile *session = member.session;
+  for (;;) {
+    uint32_t seen = session->room_bell;
+    uint64_t tail = ring->tail;
+    if (end - tail > ring->size / 4)
+      journal_ring_bell(&session->work_bell);
+    if (end - tail <= ring->size) {
+      uint64_t next_look = end + ring->size / 4, full = tail + ring->size;
+      ring->room = next_look < full ? next_look : full;
+      return true;
+    }
+    if (session->state_bell != SESSION_RECORDING || !journal_is_claimed(member.folder))
+      return false;
+    journal_wait(&session->room_bell, seen, 50 * MILLISECOND);
+  }
+}
+
+static bool make_room(uint64_t size) {
+  SessionFile *session = member.session;
+  while (session->state_bell == SESSION_RECORDING) {
+    bool fits = own_ring && 2 * size <= own_ring->size;
+    if (fits && await_room(own_ring, own_ring->head + size))
+      return true;
+    // With no recorder, rings pile up for the next one to read.
+    errno = ENOSPC;
+    if ((fits && session->ring_bytes >= session->spill_limit) || !take_ring(size))
+      return false;
+  }
+  member.membership = MEMBER_NO_MORE;
+  return false;
+}
+
+__attribute__((noinline, cold)) static RingFile *ring_with_room(uint64_t size) {
+  if (member.process->lost < next_try)
+    return NULL;
+  HostState host = host_state_save();
+  bool made = make_room(size);
+  if (!made && session_active() &&
+      !atomic_exchange(&next_try, member.process->lost + LOSSES_BETWEEN_TRIES))
+    session_say("cannot extend the journal in %s: %s; the trace will lack some calls",
+                member.folder, strerror(errno));
+  host_state_restore(host);
+  return made ? own_ring : NULL;
+}
+
+// Writes the draft at the head of the thread's ring, without publishing it.
+static inline RingFile *write_draft(const Draft *draft, uint64_t duration_ns, uint64_t *end) {
+  const Call *call = &draft->call;
+  uint64_t size = record_size(call);
+  RingFile *ring = own_ring;
+  if (!ring || atomic_load_explicit(&ring->head, memory_order_relaxed) + size > ring->room)
+    if (!(ring = ring_with_room(size)))
+      return NULL;
+  uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+  Record *record = ring_record(ring, ring->size, head);
+  *record = (Record){size, draft->python_stack, draft->time_ns, duration_ns, *call};
+  if (!call->tid)
+    record->call.tid = ring->tid;
+  char *next = mempcpy(record + 1, draft->pointers, call->pointer_count * sizeof(Pointer));
+  next = mempcpy(next, draft->values, call->value_count * sizeof(uint64_t));
+  if (call->text_size)
+    next = mempcpy(next, draft->text, call->text_size);
+  *next = '\0';
+  *end = head + size;
+  return ring;
+}
+
+void record_enter(const Draft *draft) {
+  uint64_t end;
+  RingFile *ring = session_active() ? write_draft(draft, 0, &end) : NULL;
+  if (ring)
+    atomic_store_explicit(&ring->entered_ns, draft->time_ns, memory_order_release);
+}
+
+static inline void publish(const Draft *draft, uint64_t duration_ns) {
+  if (!session_active())
+    return;
+  uint64_t end;
+  RingFile *ring = write_draft(draft, duration_ns, &end);
+  if (ring)
+    atomic_store_explicit(&ring->head, end, memory_order_release);
+  else if (session_active())
+    member.process->lost++;
+  // What lies at the new head is stale until this store. It marks itself so by its time.
+  if (own_ring)
+    atomic_store_explicit(&own_ring->entered_ns, 0, memory_order_release);
+  if (atomic_load_explicit(&member.session->mail_written, memory_order_relaxed) !=
+      atomic_load_explicit(&member.session->mail_taken, memory_order_relaxed))
+    say_mail();
+}
+
+void record_return(const Draft *draft) {
+  publish(draft, record_clock() - draft->time_ns);
+}
+
+void record_note(Draft *draft) {
+  draft->call.flags |= CALL_NOTE;
+  publish(draft, 0);
+}
+
+void record_abandon(void) {
+  RingFile *ring = own_ring;
+  if (!ring || !ring->entered_ns)
+    return;
+  Record *record = ring_record(ring, ring->size, ring->head);
+  if (record->time_ns == ring->entered_ns) {
+    record->call.flags |= CALL_UNRETURNED;
+    ring->head += record->size;
+  }
+  ring->entered_ns = 0;
+}

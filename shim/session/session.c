@@ -1,0 +1,190 @@
+// Joining a trace, in a new process and in a forked one.
+#include "shim/session/session.h"
+
+#include "shim/session/settings.h"
+#include "shim/session/state.h"
+#include "trace/journal/system.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define RECORDER_START_LIMIT (20 * SECOND)
+#define SETTLE_LIMIT (10 * SECOND)
+#define LOOK_AGAIN (20 * MILLISECOND)
+
+Member member;
+
+static pthread_mutex_t joining = PTHREAD_MUTEX_INITIALIZER;
+static char launcher_folder[JOURNAL_FOLDER_LIMIT];
+
+// A program may clear its environment before its first CUDA call.
+__attribute__((constructor)) static void remember_launcher(void) {
+  const char *folder = getenv(JOURNAL_VARIABLE);
+  if (folder && !*launcher_folder && strlen(folder) < sizeof launcher_folder)
+    stpcpy(launcher_folder, folder);
+}
+
+// The parent's mappings are left in the child: another thread may have been changing their list.
+static void after_fork_in_child(void) {
+  joining = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+  member.owner = false;
+  member.process = NULL;
+  record_forget_parent();
+  if (member.membership == MEMBER_ACTIVE)
+    member.membership = MEMBER_FORKED;
+}
+
+__attribute__((constructor)) static void watch_forks(void) {
+  pthread_atfork(NULL, NULL, after_fork_in_child);
+}
+
+void member_give_up(const char *doing) {
+  int error = errno ? errno : EIO;
+  if (atomic_exchange(&member.membership, MEMBER_NO_MORE) == MEMBER_NO_MORE)
+    return;
+  if (member.process)
+    member.process->broken = error;
+  else if (member.session)
+    member.session->refused++;
+  session_say("cannot %s: %s; CUDA calls go on unrecorded", doing, strerror(error));
+}
+
+bool member_start_recorder(void) {
+  int recorder = spawn_recorder();
+  if (recorder < 0)
+    return false;
+  for (uint64_t end = journal_clock() + RECORDER_START_LIMIT; journal_clock() < end;) {
+    uint32_t state = member.session->state_bell;
+    if (state != SESSION_STARTING &&
+        (state != SESSION_RECORDING || journal_is_claimed(member.folder)))
+      return true;
+    if (!journal_birth(recorder) && member.session->state_bell == state) {
+      errno = ESRCH;
+      return false;
+    }
+    journal_wait(&member.session->state_bell, state, LOOK_AGAIN);
+  }
+  errno = ETIMEDOUT;
+  return false;
+}
+
+static bool start_own_session(void) {
+  const char *parent = getenv("DEVTRACE_TMPDIR");
+  member.session = journal_create(parent, member.folder);
+  if (!member.session && parent && *parent) {
+    session_say("cannot make a journal in %s: %s; trying the usual places", parent,
+                strerror(errno));
+    member.session = journal_create(NULL, member.folder);
+  }
+  if (!member.session) {
+    member_give_up("make a journal (set DEVTRACE_TMPDIR to a folder with room)");
+    return false;
+  }
+  member.session->root_pid = getpid();
+  member.session->root_birth = journal_birth(getpid());
+  member.session->coloured = isatty(STDERR_FILENO);
+  if (!member_start_recorder()) {
+    member_give_up("start the recorder, which is ../bin/devtrace from libdevtrace.so");
+    unlink(journal_session_path(member.folder).text);
+    rmdir(member.folder);
+    return false;
+  }
+  say_mail();
+  member.owner = member.session->state_bell == SESSION_RECORDING;
+  return member.owner;
+}
+
+static bool find_session(void) {
+  remember_launcher();
+  if (!*launcher_folder)
+    return start_own_session();
+  stpcpy(member.folder, launcher_folder);
+  member.session = journal_open(member.folder);
+  if (!member.session)
+    member_give_up("join the trace of devtrace run, which may have ended");
+  return member.session;
+}
+
+static bool make_own_files(void) {
+  if (member.session->state_bell != SESSION_RECORDING) {
+    session_say("the trace was finished before process %d began to use CUDA", getpid());
+    return false;
+  }
+  member.serial = ++member.session->serials;
+  member.pid = getpid();
+  int file = open(journal_definitions_path(member.folder, member.serial).text,
+                  O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+  ProcessFile *process = NULL;
+  if (file >= 0) {
+    close(file);
+    process =
+        journal_map_new(journal_process_path(member.folder, member.serial).text, sizeof *process);
+  }
+  if (!process) {
+    member_give_up("write to the journal");
+    return false;
+  }
+  process->pid = member.pid;
+  process->birth = journal_birth(member.pid);
+  process->pid_namespace = journal_pid_namespace();
+  process->magic = JOURNAL_MAGIC;
+  member.process = process;
+  member.session->living++;
+  member.session->joined++;
+  return true;
+}
+
+static void join(void) {
+  bool forked = member.membership == MEMBER_FORKED;
+  uint32_t parent = member.serial;
+  if (!forked)
+    record_prepare();
+  if (!(forked || find_session()) || !make_own_files()) {
+    member.membership = MEMBER_NO_MORE;
+    return;
+  }
+  // These come before any other thread's definitions, since no thread sees an active member yet.
+  if (forked)
+    member_define(&(Definition){.type = DEFINE_PARENT, .id = parent});
+  facts_define();
+  if (!forked && *settings()->complaint)
+    session_say("%s", settings()->complaint);
+  if (member.membership != MEMBER_NO_MORE)
+    member.membership = MEMBER_ACTIVE;
+}
+
+bool session_join(void) {
+  if (atomic_load_explicit(&member.membership, memory_order_acquire) < MEMBER_ACTIVE) {
+    HostState host = host_state_save();
+    pthread_mutex_lock(&joining);
+    if (member.membership < MEMBER_ACTIVE)
+      join();
+    pthread_mutex_unlock(&joining);
+    host_state_restore(host);
+  }
+  return session_active();
+}
+
+bool session_active(void) {
+  return atomic_load_explicit(&member.membership, memory_order_acquire) == MEMBER_ACTIVE;
+}
+
+void session_settle(void) {
+  if (!session_active())
+    return;
+  HostState host = host_state_save();
+  SessionFile *session = member.session;
+  uint32_t request = ++session->settle_asked;
+  journal_ring_bell(&session->work_bell);
+  for (uint64_t end = journal_clock() + SETTLE_LIMIT; journal_clock() < end;) {
+    uint32_t met = session->settle_bell;
+    if ((int32_t)(met - request) >= 0 || !journal_is_claimed(member.folder))
+      break;
+    journal_wait(&session->settle_bell, met, LOOK_AGAIN);
+  }
+  say_mail();
+  host_state_restore(host);
+}

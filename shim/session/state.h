@@ -1,0 +1,60 @@
+// What the files of shim/session/ share among themselves.
+#pragma once
+
+#include "trace/definition.h"
+#include "trace/journal/files.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+typedef enum {
+  MEMBER_NOT_YET,
+  MEMBER_FORKED, // its parent had joined, and it has no files of its own yet
+  MEMBER_ACTIVE,
+  MEMBER_NO_MORE,
+} Membership;
+
+typedef struct {
+  _Atomic Membership membership;
+  SessionFile *session;
+  ProcessFile *process;
+  uint32_t serial;
+  uint32_t pid;
+  bool owner; // it started the recorder, so its exit waits for the trace
+  char folder[JOURNAL_FOLDER_LIMIT];
+} Member;
+
+extern Member member;
+
+// Gives up recording for good, because of the error in errno.
+void member_give_up(const char *doing);
+
+// The host's errno and cancellation state, put aside while the shim makes system calls.
+typedef struct {
+  int error, cancellation;
+} HostState;
+
+static inline HostState host_state_save(void) {
+  HostState state = {.error = errno};
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state.cancellation);
+  return state;
+}
+
+static inline void host_state_restore(HostState state) {
+  pthread_setcancelstate(state.cancellation, NULL);
+  errno = state.error;
+}
+
+// say.c: prints what the recorder has posted.
+void say_mail(void);
+// define.c: session_define, for a process that is still joining.
+void member_define(const Definition *definition);
+// facts.c: defines what there is to know about this process.
+void facts_define(void);
+// record.c
+void record_prepare(void);
+void record_forget_parent(void);
+// spawn.c: starts a recorder for this journal, and returns its pid, or -1 with errno.
+int spawn_recorder(void);
+// session.c: starts a recorder and waits until it has taken the journal.
+bool member_start_recorder(void);

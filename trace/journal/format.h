@@ -1,0 +1,130 @@
+// The journal: a private folder of mapped files through which traced processes hand their events
+// to the recorder. What is written there outlives a SIGKILL of either side. It lasts only until its
+// trace is finished, so one build of devtrace reads only its own journals.
+//
+//   session            SessionFile, shared by all
+//   N.process          ProcessFile, for the process with serial N
+//   N.definitions      DefinitionHeader and its data, appended one write at a time
+//   N.M.ring           RingFile and then Records, written by one thread at a time
+#pragma once
+
+#include "trace/event.h"
+
+#include <limits.h>
+#include <stdatomic.h>
+
+// `devtrace run` puts the journal's folder here for its whole process tree.
+#define JOURNAL_VARIABLE "DEVTRACE_SESSION"
+#define JOURNAL_MAGIC 0x314c4e524a545644ULL // "DVTJRNL1"
+
+enum {
+  CACHE_LINE = 64,
+  MAILBOX_SIZE = 1 << 17,
+  RING_HEADER_SIZE = 1 << 16, // a multiple of every page size
+  RING_SMALLEST = 1 << 16,
+  RING_LARGEST = 1 << 23,
+  DEFINITION_LIMIT = 1 << 22,
+};
+
+typedef enum {
+  SESSION_STARTING,
+  SESSION_RECORDING,
+  SESSION_CLOSING,  // later events will not be read
+  SESSION_FINISHED, // the trace is whole, or there will be none; the mailbox says which
+} SessionState;
+
+// Fields named as bells are futexes.
+typedef struct {
+  uint64_t magic;
+  uint64_t token;       // random; the trace holds it too
+  uint64_t trace_inode; // so that a copy of the trace does not claim the journal
+  uint64_t started_ns;
+  uint64_t ring_size;
+  uint64_t spill_limit; // the bytes of rings that may pile up while there is no recorder
+  _Atomic uint64_t ring_bytes;
+  _Atomic uint32_t state_bell; // SessionState
+  _Atomic uint32_t serials;    // the last one given out
+  _Atomic uint32_t joined;     // counts the process files that are ready
+  _Atomic uint32_t refused;    // counts the processes that could not make their files
+  _Atomic uint32_t living;     // processes that joined and have not said that they are ending
+  // The command of `devtrace run`, or else the process that started the recorder.
+  uint32_t root_pid;
+  uint64_t root_birth;
+  _Atomic uint32_t root_ending; // Ending
+  uint32_t root_status;
+  uint32_t launched; // by `devtrace run`, whose recorder has a standard error of its own
+  uint32_t coloured;
+  char trace[PATH_MAX];
+
+  _Alignas(CACHE_LINE) _Atomic uint32_t work_bell; // rung for the recorder
+  _Atomic uint32_t room_bell;                      // rung by it, when rings have room again
+  _Atomic uint32_t settle_asked;
+  _Atomic uint32_t settle_bell; // the last request that was met
+
+  // Text from the recorder for any traced process to print.
+  _Alignas(CACHE_LINE) _Atomic uint64_t mail_written;
+  _Atomic uint64_t mail_taken;
+  char mailbox[MAILBOX_SIZE];
+} SessionFile;
+
+typedef struct {
+  _Atomic uint64_t magic; // set last
+  uint32_t pid;
+  uint64_t birth; // see journal_birth
+  uint64_t pid_namespace;
+  _Atomic uint32_t rings;     // how many were made; they count from 0
+  _Atomic uint32_t ending;    // Ending
+  _Atomic uint32_t replacing; // inside exec, which may still fail
+  uint32_t status;
+  _Atomic uint64_t lost;   // events that found no room
+  _Atomic uint32_t broken; // the errno for which it gave up recording
+} ProcessFile;
+
+typedef struct RingFile {
+  uint64_t size; // of the records' area, a power of two
+
+  // Positions only grow. Records below `head` are complete.
+  _Alignas(CACHE_LINE) _Atomic uint64_t head;
+  // Not 0 while the record at `head` is a call that has been entered and has not returned.
+  _Atomic uint64_t entered_ns;
+  // These three are the writer's own.
+  uint64_t room; // how far it may write without looking at `tail`
+  uint32_t tid;
+  struct RingFile *next_idle;
+
+  // Records below `tail` are committed to the trace.
+  _Alignas(CACHE_LINE) _Atomic uint64_t tail;
+  _Atomic uint32_t retired; // nothing more will be written
+} RingFile;
+
+// Followed by its pointers, its values, its text and a NUL, and padded to 8 bytes.
+typedef struct {
+  uint32_t size;
+  uint32_t python_stack;
+  uint64_t time_ns; // CLOCK_MONOTONIC
+  uint64_t duration_ns;
+  Call call;
+} Record;
+
+// Followed by its numbers and its strings, each with a NUL, and padded to 8 bytes.
+typedef struct {
+  uint32_t size;
+  uint32_t type;
+  uint32_t id;
+  uint32_t number_count;
+  uint64_t string_count;
+} DefinitionHeader;
+
+static inline uint64_t journal_padded(uint64_t size) {
+  return (size + 7) & ~7ULL;
+}
+
+static inline uint64_t record_size(const Call *call) {
+  return sizeof(Record) + call->pointer_count * sizeof(Pointer) +
+         call->value_count * sizeof(uint64_t) + journal_padded(call->text_size + 1ULL);
+}
+
+// The area is mapped twice in a row, so a record that wraps around is still in one piece.
+static inline Record *ring_record(const RingFile *ring, uint64_t size, uint64_t position) {
+  return (Record *)((char *)ring + RING_HEADER_SIZE + (position & (size - 1)));
+}

@@ -1,0 +1,37 @@
+// What both sides of the journal need from Linux. All of it is safe in a signal handler.
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#define MICROSECOND 1000ULL
+#define MILLISECOND 1000000ULL
+#define SECOND 1000000000ULL
+
+static inline uint64_t journal_clock(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec;
+}
+
+// Sleeps while the bell still holds `seen`, until it is rung, a signal comes or the time is up.
+void journal_wait(_Atomic uint32_t *bell, uint32_t seen, uint64_t nanoseconds);
+void journal_wake(_Atomic uint32_t *bell);
+// Adds one and wakes.
+void journal_ring_bell(_Atomic uint32_t *bell);
+
+// When a process started, which tells it from a later one with its pid. 0 if it has ended, and 1
+// where it exists but /proc will not say.
+uint64_t journal_birth(uint32_t pid);
+uint64_t journal_pid_namespace(void);
+
+// A lock that lasts as long as the open file, on a byte that SQLite does not use.
+bool journal_lock(int file);
+bool journal_is_locked(int file);
+
+bool journal_has_roomy_shared_memory(void);
+
+// Writes the digits and a NUL, and returns the place of the NUL.
+char *journal_put_number(char *text, uint64_t number);

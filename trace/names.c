@@ -1,0 +1,84 @@
+#include "trace/names.h"
+
+#include "base/memory.h"
+
+#include <stdio.h>
+
+Name name_of_device(int device) {
+  Name name = {""};
+  if (device >= 0)
+    snprintf(name.text, sizeof name.text, "cuda:%d", device);
+  else if (device == DEVICE_HOST)
+    name = (Name){"cpu"};
+  return name;
+}
+
+const char *name_of_result(int result, Name *spare) {
+  static const struct {
+    int result;
+    const char *name;
+  } names[] = {
+#include "result_names.inc"
+  };
+  for (size_t i = 0; i < COUNT_OF(names); i++)
+    if (names[i].result == result)
+      return names[i].name;
+  snprintf(spare->text, sizeof spare->text, "error %d", result);
+  return spare->text;
+}
+
+// The `pointers` and `allocations` views spell these too.
+const char *name_of_kind(PointerKind kind) {
+  static const char *const names[] = {
+      [POINTER_UNKNOWN] = "unknown", [POINTER_NULL] = "null",     [POINTER_DEVICE] = "device",
+      [POINTER_MANAGED] = "managed", [POINTER_PINNED] = "pinned", [POINTER_PAGEABLE] = "pageable",
+      [POINTER_FREED] = "freed"};
+  return names[(size_t)kind < COUNT_OF(names) ? kind : POINTER_UNKNOWN];
+}
+
+const char *name_of_operation(Operation operation) {
+  static const char *const names[OP_COUNT] = {
+      [OP_OTHER] = "other",
+      [OP_INIT] = "init",
+      [OP_CONTEXT_CREATE] = "context-create",
+      [OP_CONTEXT_DESTROY] = "context-destroy",
+      [OP_CONTEXT_SWITCH] = "context-switch",
+      [OP_PEER_ACCESS] = "peer-access",
+      [OP_ALLOCATE] = "allocate",
+      [OP_FREE] = "free",
+      [OP_ACCESS] = "access",
+      [OP_COPY] = "copy",
+      [OP_MEMSET] = "memset",
+      [OP_MODULE_LOAD] = "module-load",
+      [OP_MODULE_UNLOAD] = "module-unload",
+      [OP_KERNEL_LOOKUP] = "kernel-lookup",
+      [OP_LAUNCH] = "launch",
+      [OP_STREAM_CREATE] = "stream-create",
+      [OP_STREAM_DESTROY] = "stream-destroy",
+      [OP_STREAM_WORK] = "stream-work",
+      [OP_STREAM_WAIT] = "stream-wait",
+      [OP_EVENT_CREATE] = "event-create",
+      [OP_EVENT_DESTROY] = "event-destroy",
+      [OP_EVENT_RECORD] = "event-record",
+      [OP_WAIT_CONTEXT] = "wait-context",
+      [OP_WAIT_STREAM] = "wait-stream",
+      [OP_WAIT_EVENT] = "wait-event",
+      [OP_CAPTURE_BEGIN] = "capture-begin",
+      [OP_CAPTURE_END] = "capture-end",
+      [OP_GRAPH_READY] = "graph-ready",
+      [OP_GRAPH_LAUNCH] = "graph-launch",
+      [OP_GRAPH_DESTROY] = "graph-destroy",
+      [OP_RANGE_PUSH] = "range-push",
+      [OP_RANGE_POP] = "range-pop",
+      [OP_NAME] = "name",
+      [OP_FORGET] = "forget",
+      [OP_MARKER] = "marker",
+      [OP_SIGNAL] = "signal",
+      [OP_EXIT] = "exit",
+      [OP_BLOCK_ALLOCATE] = "block-allocate",
+      [OP_BLOCK_FREE] = "block-free",
+      [OP_PROGRESS] = "progress",
+      [OP_FINDING] = "finding",
+  };
+  return (size_t)operation < OP_COUNT && names[operation] ? names[operation] : "unknown";
+}

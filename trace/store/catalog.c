@@ -1,0 +1,316 @@
+#include "trace/store/catalog.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "trace/store/private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEEPEST_STACK = 4096 };
+
+struct Catalog {
+  Map apis, frames, stacks, kernels, devices; // what has been read, by id
+  Map ids;                                    // what has been added, by its contents
+  bool ids_loaded;
+  ARRAY(void *) blocks;
+};
+
+static Catalog *catalog_of(Store *store) {
+  if (!store->catalog)
+    store->catalog = memory_new(sizeof *store->catalog);
+  return store->catalog;
+}
+
+void catalog_free(Catalog *catalog) {
+  if (!catalog)
+    return;
+  Map *maps[] = {&catalog->apis,    &catalog->frames,  &catalog->stacks,
+                 &catalog->kernels, &catalog->devices, &catalog->ids};
+  for (size_t i = 0; i < COUNT_OF(maps); i++)
+    map_clear(maps[i], NULL);
+  ARRAY_EACH (block, catalog->blocks)
+    free(*block);
+  free(catalog->blocks.items);
+  free(catalog);
+}
+
+static void *keep(Store *store, const void *bytes, size_t size) {
+  void *copy = memory_copy(bytes, size);
+  ARRAY_PUSH(catalog_of(store)->blocks, copy);
+  return copy;
+}
+
+static const char *keep_text(Store *store, sqlite3_stmt *row, int column) {
+  const char *text = store_text(row, column);
+  return *text ? keep(store, text, strlen(text) + 1) : "";
+}
+
+static void *remember(Store *store, Map *map, uint64_t id, const void *thing, size_t size) {
+  void *copy = keep(store, thing, size);
+  map_put_number(map, id, copy);
+  return copy;
+}
+
+const char *catalog_api(Store *store, uint32_t api) {
+  const char *known = map_get_number(&catalog_of(store)->apis, api);
+  if (known)
+    return known;
+  sqlite3_stmt *row = store_query(store, "SELECT name FROM apis WHERE id = ?", "i", (int64_t)api);
+  if (!store_step(store, row))
+    return "";
+  const char *name = store_text(row, 0);
+  return remember(store, &store->catalog->apis, api, name, strlen(name) + 1);
+}
+
+static const Frame *find_frame(Store *store, uint32_t id) {
+  const Frame *known = map_get_number(&catalog_of(store)->frames, id);
+  if (known)
+    return known;
+  sqlite3_stmt *row = store_query(
+      store, "SELECT function, file, source, module, offset, line, python FROM frames WHERE id = ?",
+      "i", (int64_t)id);
+  if (!store_step(store, row))
+    return NULL;
+  Frame frame = {keep_text(store, row, 0),     keep_text(store, row, 1),
+                 keep_text(store, row, 2),     keep_text(store, row, 3),
+                 sqlite3_column_int64(row, 4), sqlite3_column_int(row, 5),
+                 sqlite3_column_int(row, 6)};
+  return remember(store, &store->catalog->frames, id, &frame, sizeof frame);
+}
+
+Stack catalog_stack(Store *store, uint32_t stack) {
+  const Stack *known = map_get_number(&catalog_of(store)->stacks, stack);
+  if (known)
+    return *known;
+  ARRAY(const Frame *) frames = {0};
+  for (int64_t node = stack; node > 0 && frames.count < DEEPEST_STACK;) {
+    sqlite3_stmt *row =
+        store_query(store, "SELECT caller, frame FROM stacks WHERE id = ?", "i", node);
+    if (!store_step(store, row))
+      break;
+    int64_t caller = sqlite3_column_int64(row, 0);
+    const Frame *frame = find_frame(store, sqlite3_column_int(row, 1));
+    if (!frame || caller >= node) {
+      store_damaged(store, "a stack is broken");
+      break;
+    }
+    ARRAY_PUSH(frames, frame);
+    node = caller;
+  }
+  Stack found = {0};
+  if (frames.count) {
+    found = (Stack){keep(store, frames.items, frames.count * sizeof *frames.items), frames.count};
+    remember(store, &store->catalog->stacks, stack, &found, sizeof found);
+  }
+  free(frames.items);
+  return found;
+}
+
+const Kernel *catalog_kernel(Store *store, uint32_t id) {
+  static const Kernel unknown = {"", "", "", "", ""};
+  const Kernel *known = id ? map_get_number(&catalog_of(store)->kernels, id) : &unknown;
+  if (known)
+    return known;
+  sqlite3_stmt *row = store_query(store,
+                                  "SELECT symbol, name, library, images, compiler, code, arch, "
+                                  "parameters FROM kernels WHERE id = ?",
+                                  "i", (int64_t)id);
+  if (!store_step(store, row))
+    return &unknown;
+  const void *parameters = sqlite3_column_blob(row, 7);
+  size_t size = sqlite3_column_bytes(row, 7);
+  Kernel kernel = {
+      keep_text(store, row, 0),   keep_text(store, row, 1),      keep_text(store, row, 2),
+      keep_text(store, row, 3),   keep_text(store, row, 4),      sqlite3_column_int(row, 5),
+      sqlite3_column_int(row, 6), keep(store, parameters, size), size / sizeof(KernelParameter)};
+  return remember(store, &store->catalog->kernels, id, &kernel, sizeof kernel);
+}
+
+static uint64_t device_key(uint32_t process, int ordinal) {
+  return (uint64_t)process << 32 | (uint32_t)ordinal;
+}
+
+const Device *catalog_device(Store *store, uint32_t process, int ordinal) {
+  static const Device unknown = {"", ""};
+  const Device *known = map_get_number(&catalog_of(store)->devices, device_key(process, ordinal));
+  if (known)
+    return known;
+  sqlite3_stmt *row = store_query(store,
+                                  "SELECT name, uuid, memory, arch, driver, reads_pageable "
+                                  "FROM devices WHERE process = ? AND ordinal = ?",
+                                  "ii", (int64_t)process, (int64_t)ordinal);
+  if (!store_step(store, row))
+    return &unknown;
+  Device device = {keep_text(store, row, 0),     keep_text(store, row, 1),
+                   sqlite3_column_int64(row, 2), sqlite3_column_int(row, 3),
+                   sqlite3_column_int(row, 4),   sqlite3_column_int(row, 5)};
+  return remember(store, &store->catalog->devices, device_key(process, ordinal), &device,
+                  sizeof device);
+}
+
+Process catalog_process(Store *store, uint32_t process) {
+  sqlite3_stmt *row = store_query(store, "SELECT pid, forked_from FROM processes WHERE id = ?", "i",
+                                  (int64_t)process);
+  if (!store_step(store, row))
+    return (Process){0};
+  return (Process){sqlite3_column_int(row, 0), sqlite3_column_int(row, 1)};
+}
+
+static char *first_text(Store *store, sqlite3_stmt *row) {
+  return store_step(store, row) ? memory_copy_string(store_text(row, 0)) : NULL;
+}
+
+char *catalog_fact(Store *store, uint32_t process, const char *key) {
+  return first_text(store,
+                    store_query(store, "SELECT value FROM facts WHERE process = ? AND key = ?",
+                                "it", (int64_t)process, key));
+}
+
+char *catalog_global(Store *store, uint32_t process, uint64_t address) {
+  return first_text(store, store_query(store,
+                                       "SELECT name FROM globals WHERE process = ?1 AND start <= "
+                                       "?2 AND ?2 < start + size ORDER BY start DESC",
+                                       "ii", (int64_t)process, (int64_t)address));
+}
+
+// Keys in `ids`. The first letter tells what is meant.
+
+static Text api_key(const char *name) {
+  Text key = {0};
+  text_append(&key, "a%s", name);
+  return key;
+}
+
+static Text frame_key(const Frame *frame) {
+  Text key = {0};
+  text_append(&key, "f%s%c%s%c%s%c%llu %u %d", frame->function, 0, frame->file, 0, frame->module, 0,
+              (unsigned long long)frame->offset, frame->line, frame->python);
+  return key;
+}
+
+static Text stack_key(uint32_t caller, uint32_t frame) {
+  Text key = {0};
+  text_append_bytes(&key, (uint32_t[]){'s', caller, frame}, 3 * sizeof(uint32_t));
+  return key;
+}
+
+static Text kernel_key(const Kernel *kernel) {
+  Text key = {0};
+  text_append(&key, "k%s%c%s%c%s%c%d %u ", kernel->symbol, 0, kernel->library, 0, kernel->images, 0,
+              kernel->code, kernel->arch);
+  text_append_bytes(&key, kernel->parameters, kernel->parameter_count * sizeof(KernelParameter));
+  return key;
+}
+
+static uint32_t set_id(Store *store, Text key, int64_t id) {
+  map_put(&store->catalog->ids, key.data, key.length, (void *)(uintptr_t)id);
+  free(key.data);
+  return id;
+}
+
+// A reopened trace has these already, and they must keep their ids.
+static void load_ids(Store *store) {
+  catalog_of(store)->ids_loaded = true;
+  sqlite3_stmt *row = store_query(store, "SELECT id, name FROM apis", "");
+  while (store_step(store, row))
+    set_id(store, api_key(store_text(row, 1)), sqlite3_column_int(row, 0));
+  row = store_query(store, "SELECT id, caller, frame FROM stacks", "");
+  while (store_step(store, row)) {
+    uint32_t id = sqlite3_column_int(row, 2);
+    set_id(store, stack_key(sqlite3_column_int(row, 1), id), sqlite3_column_int(row, 0));
+    const Frame *frame = find_frame(store, id);
+    if (frame)
+      set_id(store, frame_key(frame), id);
+  }
+  row = store_query(store, "SELECT id FROM kernels", "");
+  while (store_step(store, row)) {
+    uint32_t id = sqlite3_column_int(row, 0);
+    set_id(store, kernel_key(catalog_kernel(store, id)), id);
+  }
+}
+
+// Frees the key when it is known.
+static uint32_t known_id(Store *store, Text key) {
+  if (!catalog_of(store)->ids_loaded)
+    load_ids(store);
+  uint32_t id = (uintptr_t)map_get(&store->catalog->ids, key.data, key.length);
+  if (id)
+    free(key.data);
+  return id;
+}
+
+static uint32_t added_id(Store *store, Text key) {
+  return set_id(store, key, store->error ? 0 : sqlite3_last_insert_rowid(store->database));
+}
+
+uint32_t catalog_add_api(Store *store, const char *name) {
+  Text key = api_key(name);
+  uint32_t id = known_id(store, key);
+  if (id)
+    return id;
+  store_run(store, "INSERT INTO apis VALUES (NULL, ?)", "t", name);
+  return added_id(store, key);
+}
+
+uint32_t catalog_add_frame(Store *store, const Frame *frame) {
+  Text key = frame_key(frame);
+  uint32_t id = known_id(store, key);
+  if (id)
+    return id;
+  store_run(store, "INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", "ttttiii",
+            frame->function, frame->file, frame->source, frame->module, (int64_t)frame->offset,
+            (int64_t)frame->line, (int64_t)frame->python);
+  return added_id(store, key);
+}
+
+uint32_t catalog_add_stack(Store *store, uint32_t caller, uint32_t frame) {
+  Text key = stack_key(caller, frame);
+  uint32_t id = known_id(store, key);
+  if (id)
+    return id;
+  store_run(store, "INSERT INTO stacks VALUES (NULL, ?, ?)", "ii", (int64_t)caller, (int64_t)frame);
+  return added_id(store, key);
+}
+
+uint32_t catalog_add_kernel(Store *store, const Kernel *kernel) {
+  Text key = kernel_key(kernel);
+  uint32_t id = known_id(store, key);
+  if (id)
+    return id;
+  store_run(store, "INSERT INTO kernels VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", "tttttiib",
+            kernel->symbol, kernel->name, kernel->library, kernel->images, kernel->compiler,
+            (int64_t)kernel->code, (int64_t)kernel->arch, kernel->parameters,
+            kernel->parameter_count * sizeof(KernelParameter));
+  return added_id(store, key);
+}
+
+void catalog_add_process(Store *store, uint32_t process, Process description) {
+  store_run(store,
+            "INSERT INTO processes(id, pid, forked_from) VALUES (?1, ?2, ?3) "
+            "ON CONFLICT(id) DO UPDATE SET forked_from = max(forked_from, ?3)",
+            "iii", (int64_t)process, (int64_t)description.pid, (int64_t)description.forked_from);
+}
+
+void catalog_add_device(Store *store, uint32_t process, int ordinal, const Device *device) {
+  map_remove_number(&catalog_of(store)->devices, device_key(process, ordinal));
+  store_run(store, "INSERT OR REPLACE INTO devices VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "iittiiii",
+            (int64_t)process, (int64_t)ordinal, device->name, device->uuid, (int64_t)device->memory,
+            (int64_t)device->arch, (int64_t)device->driver, (int64_t)device->reads_pageable);
+}
+
+void catalog_add_fact(Store *store, uint32_t process, const char *key, const char *value) {
+  store_run(store, "INSERT OR REPLACE INTO facts VALUES (?, ?, ?)", "itt", (int64_t)process, key,
+            value);
+}
+
+void catalog_add_global(Store *store, uint32_t process, uint64_t start, uint64_t size,
+                        const char *name) {
+  store_run(store, "INSERT OR REPLACE INTO globals VALUES (?, ?, ?, ?)", "iiit", (int64_t)process,
+            (int64_t)start, (int64_t)size, name);
+}
+
+void catalog_add_notice(Store *store, uint32_t process, const char *text, bool incomplete) {
+  store_run(store, "INSERT OR IGNORE INTO notices VALUES (?, ?, ?)", "iti", (int64_t)process, text,
+            (int64_t)incomplete);
+}

@@ -1,0 +1,171 @@
+#include "trace/store/event_reader.h"
+
+#include "base/memory.h"
+#include "trace/store/changes.h"
+#include "trace/store/private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { SHAPES_KEPT = 1 << 16, MOST_ITEMS = 4096 };
+
+typedef struct {
+  uint32_t process;
+  Call call;
+  ARRAY(Pointer) pointers;
+  uint64_t *values;
+  char *text;
+} Shape;
+
+struct EventReader {
+  Store *store;
+  sqlite3_stmt *rows; // its own, so that several readers can be at work
+  Map shapes;
+  Event event;
+  Pointer pointers[MOST_ITEMS];
+  uint64_t values[MOST_ITEMS];
+};
+
+static void free_shape(void *value) {
+  Shape *shape = value;
+  free(shape->pointers.items);
+  free(shape->values);
+  free(shape->text);
+  free(shape);
+}
+
+static bool read_values(Shape *shape, sqlite3_stmt *row, int column) {
+  const uint8_t *next = sqlite3_column_blob(row, column);
+  const uint8_t *end = next ? next + sqlite3_column_bytes(row, column) : NULL;
+  uint64_t count;
+  if (!changes_take_number(&next, end, &count) || count > MOST_ITEMS)
+    return false;
+  shape->call.value_count = count;
+  shape->values = memory_new(count * sizeof *shape->values);
+  return changes_apply_values(next, end - next, shape->values, count);
+}
+
+static bool read_pointers(Store *store, Shape *shape, int64_t id) {
+  sqlite3_stmt *row = store_query(store,
+                                  "SELECT address, base, argument, offset, kind, role, flags, "
+                                  "device FROM shape_pointers WHERE shape = ? ORDER BY position",
+                                  "i", id);
+  while (shape->pointers.count <= MOST_ITEMS && store_step(store, row))
+    ARRAY_PUSH(shape->pointers,
+               (Pointer){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
+                         sqlite3_column_int(row, 2), sqlite3_column_int(row, 3),
+                         sqlite3_column_int(row, 4), sqlite3_column_int(row, 5),
+                         sqlite3_column_int(row, 6), sqlite3_column_int(row, 7)});
+  shape->call.pointer_count = shape->pointers.count;
+  return shape->pointers.count <= MOST_ITEMS;
+}
+
+static Shape *read_shape(Store *store, int64_t id) {
+  sqlite3_stmt *row =
+      store_query(store,
+                  "SELECT process, context, stream, tid, api, stack, kernel, result, operation, "
+                  "flags, device, scalars, text FROM shapes WHERE id = ?",
+                  "i", id);
+  if (!store_step(store, row))
+    return NULL;
+  Shape *shape = memory_new(sizeof *shape);
+  shape->process = sqlite3_column_int(row, 0);
+  shape->call =
+      (Call){sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2), sqlite3_column_int(row, 3),
+             sqlite3_column_int(row, 4),   sqlite3_column_int(row, 5),   sqlite3_column_int(row, 6),
+             sqlite3_column_int(row, 7),   sqlite3_column_int(row, 8),   sqlite3_column_int(row, 9),
+             sqlite3_column_int(row, 10)};
+  shape->text = memory_copy_string(store_text(row, 12));
+  shape->call.text_size = strlen(shape->text);
+  if (read_values(shape, row, 11) && read_pointers(store, shape, id))
+    return shape;
+  free_shape(shape);
+  return NULL;
+}
+
+static const Shape *find_shape(EventReader *reader, int64_t id) {
+  Shape *shape = map_get_number(&reader->shapes, id);
+  if (shape)
+    return shape;
+  if (map_count(&reader->shapes) == SHAPES_KEPT)
+    map_clear(&reader->shapes, free_shape);
+  shape = read_shape(reader->store, id);
+  if (shape)
+    map_put_number(&reader->shapes, id, shape);
+  return shape;
+}
+
+enum { ID, SHAPE, TIME, DURATION, SCALARS, MOVED, TEXT };
+
+EventReader *event_reader_new(Store *store, uint64_t first) {
+  EventReader *reader = memory_new(sizeof *reader);
+  reader->store = store;
+  if (!store->error &&
+      store_check(store, sqlite3_prepare_v2(store->database,
+                                            "SELECT id, shape, time_ns, duration_ns, scalars, "
+                                            "moved, text FROM event_rows WHERE id >= ? ORDER BY id",
+                                            -1, &reader->rows, NULL)))
+    sqlite3_bind_int64(reader->rows, 1, first > INT64_MAX ? INT64_MAX : (int64_t)first);
+  return reader;
+}
+
+static bool apply_changes(EventReader *reader) {
+  Event *event = &reader->event;
+  const char *text = (const char *)sqlite3_column_text(reader->rows, TEXT);
+  if (text) {
+    event->text = text;
+    event->call.text_size = strlen(text);
+  }
+  const uint8_t *scalars = sqlite3_column_blob(reader->rows, SCALARS);
+  if (scalars) {
+    event->values =
+        memcpy(reader->values, event->values, event->call.value_count * sizeof(uint64_t));
+    if (!changes_apply_values(scalars, sqlite3_column_bytes(reader->rows, SCALARS), reader->values,
+                              event->call.value_count))
+      return false;
+  }
+  const char *moved = (const char *)sqlite3_column_text(reader->rows, MOVED);
+  if (!moved)
+    return true;
+  if (!event->pointers)
+    return false;
+  event->pointers =
+      memcpy(reader->pointers, event->pointers, event->call.pointer_count * sizeof(Pointer));
+  return changes_apply_pointers(moved, reader->pointers, event->call.pointer_count);
+}
+
+// Times are kept within what any sum or difference of two of them can hold.
+static int64_t time_column(sqlite3_stmt *row, int column) {
+  int64_t time = sqlite3_column_int64(row, column);
+  return time < 0 ? 0 : time > INT64_MAX / 4 ? INT64_MAX / 4 : time;
+}
+
+const Event *event_reader_next(EventReader *reader) {
+  sqlite3_stmt *row = reader->rows;
+  if (!store_step(reader->store, row)) {
+    sqlite3_finalize(row);
+    reader->rows = NULL;
+    return NULL;
+  }
+  const Shape *shape = find_shape(reader, sqlite3_column_int64(row, SHAPE));
+  if (shape) {
+    reader->event = (Event){sqlite3_column_int64(row, ID),
+                            shape->process,
+                            time_column(row, TIME),
+                            time_column(row, DURATION),
+                            shape->call,
+                            shape->pointers.items,
+                            shape->values,
+                            shape->text};
+    if (apply_changes(reader))
+      return &reader->event;
+  }
+  store_damaged(reader->store, "an event cannot be read");
+  return NULL;
+}
+
+void event_reader_free(EventReader *reader) {
+  sqlite3_finalize(reader->rows);
+  map_clear(&reader->shapes, free_shape);
+  free(reader);
+}

@@ -1,0 +1,141 @@
+#include "trace/store/event_writer.h"
+
+#include "base/memory.h"
+#include "trace/store/changes.h"
+#include "trace/store/ledger.h"
+#include "trace/store/private.h"
+#include "trace/store/shapes.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// SQLite takes many rows in one statement at less than half the cost of each alone.
+enum { BATCH = 64 };
+enum { SCALARS, MOVED, TEXT, VARIATIONS, COLUMNS = VARIATIONS + 3 };
+
+#define ROW "(?, ?, ?, ?, ?, ?)"
+#define ROWS_4 ROW "," ROW "," ROW "," ROW
+#define ROWS_16 ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4
+// Ids are left to SQLite, which counts on from the last, because it then need not search for them.
+#define INSERT "INSERT INTO event_rows(shape, time_ns, duration_ns, scalars, moved, text) VALUES "
+
+static const char insert_one[] = INSERT ROW;
+static const char insert_batch[] = INSERT ROWS_16 "," ROWS_16 "," ROWS_16 "," ROWS_16;
+
+// A stretch of `variations`.
+typedef struct {
+  size_t start, size;
+  bool present;
+} Span;
+
+typedef struct {
+  int64_t shape, time_ns, duration_ns;
+  Span spans[VARIATIONS];
+} Row;
+
+struct EventWriter {
+  Store *store;
+  Shapes *shapes;
+  Ledger ledger;
+  uint64_t next_id;
+  Row rows[BATCH];
+  size_t row_count;
+  Text variations;
+};
+
+EventWriter *event_writer_new(Store *store) {
+  EventWriter *writer = memory_new(sizeof *writer);
+  writer->store = writer->ledger.store = store;
+  writer->shapes = shapes_new(store);
+  writer->next_id = store_run(store, "SELECT max(id) FROM event_rows", "") + 1;
+  text_append_bytes(&writer->variations, "", 0);
+  return writer;
+}
+
+// Returns whether it bound a variation. Those that it does not bind stay NULL.
+static bool bind_row(const EventWriter *writer, sqlite3_stmt *insert, int first, const Row *row) {
+  bool varied = false;
+  sqlite3_bind_int64(insert, first++, row->shape);
+  sqlite3_bind_int64(insert, first++, row->time_ns);
+  sqlite3_bind_int64(insert, first++, row->duration_ns);
+  for (int i = 0; i < VARIATIONS; i++) {
+    const Span *span = &row->spans[i];
+    if (!span->present)
+      continue;
+    const char *bytes = writer->variations.data + span->start;
+    if (i == SCALARS)
+      sqlite3_bind_blob(insert, first + i, bytes, (int)span->size, SQLITE_STATIC);
+    else
+      sqlite3_bind_text(insert, first + i, bytes, (int)span->size, SQLITE_STATIC);
+    varied = true;
+  }
+  return varied;
+}
+
+static void insert_rows(EventWriter *writer, const char *sql, const Row *rows, size_t count) {
+  sqlite3_stmt *insert = store_statement(writer->store, sql);
+  if (!insert)
+    return;
+  bool varied = false;
+  for (size_t i = 0; i < count; i++)
+    varied |= bind_row(writer, insert, (int)i * COLUMNS + 1, &rows[i]);
+  store_step(writer->store, insert);
+  sqlite3_reset(insert);
+  if (varied)
+    sqlite3_clear_bindings(insert);
+}
+
+static void write_rows(EventWriter *writer) {
+  if (writer->row_count == BATCH)
+    insert_rows(writer, insert_batch, writer->rows, BATCH);
+  else
+    for (size_t i = 0; i < writer->row_count; i++)
+      insert_rows(writer, insert_one, &writer->rows[i], 1);
+  writer->row_count = writer->variations.length = 0;
+}
+
+static Span span_since(const Text *text, size_t start) {
+  return (Span){start, text->length - start, text->length > start};
+}
+
+static void describe_variation(Text *out, Row *row, const Shape *shape, const Event *event) {
+  size_t start = out->length;
+  changes_put_values(out, shape->values, event->values, event->call.value_count);
+  row->spans[SCALARS] = span_since(out, start);
+  start = out->length;
+  changes_put_pointers(out, shape->pointers, event->pointers, event->call.pointer_count);
+  row->spans[MOVED] = span_since(out, start);
+  if (strcmp(shape->text, event->text) != 0) {
+    row->spans[TEXT] = (Span){out->length, event->call.text_size, true};
+    text_append_bytes(out, event->text, event->call.text_size);
+  }
+}
+
+void event_writer_append(EventWriter *writer, Event *event) {
+  event->id = writer->next_id++;
+  bool exact;
+  const Shape *shape = shapes_choose(writer->shapes, event, &exact);
+  Row *row = &writer->rows[writer->row_count++];
+  *row = (Row){shape->id, event->time_ns, event->duration_ns};
+  if (!exact)
+    describe_variation(&writer->variations, row, shape, event);
+  ledger_enter(&writer->ledger, event);
+  if (writer->row_count == BATCH)
+    write_rows(writer);
+}
+
+void event_writer_flush(EventWriter *writer) {
+  write_rows(writer);
+  ledger_flush(&writer->ledger);
+}
+
+Cut event_writer_cut(EventWriter *writer) {
+  return (Cut){writer->next_id, shapes_forget(writer->shapes)};
+}
+
+void event_writer_free(EventWriter *writer) {
+  event_writer_flush(writer);
+  shapes_free(writer->shapes);
+  free(writer->variations.data);
+  free(writer);
+}

@@ -1,0 +1,99 @@
+#include "trace/store/ledger.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+struct Totals {
+  uint32_t process;
+  int64_t calls, launches, last_ns;
+  uint64_t devices;
+};
+
+static Totals *totals_of(Ledger *ledger, uint32_t process) {
+  if (ledger->latest && ledger->latest->process == process)
+    return ledger->latest;
+  Totals *totals = map_get_number(&ledger->totals, process);
+  if (!totals) {
+    totals = memory_new(sizeof *totals);
+    totals->process = process;
+    map_put_number(&ledger->totals, process, totals);
+  }
+  return ledger->latest = totals;
+}
+
+static void count(Totals *totals, const Event *event) {
+  const Call *call = &event->call;
+  if (event->time_ns > totals->last_ns)
+    totals->last_ns = event->time_ns;
+  if (call->flags & CALL_NOTE)
+    return;
+  totals->calls++;
+  if (!call_succeeded(call) || call->flags & CALL_DEFERRED)
+    return;
+  Operation operation = call->operation;
+  if (operation == OP_LAUNCH)
+    totals->launches++;
+  else if (operation == OP_GRAPH_LAUNCH)
+    totals->launches += (uint32_t)event_value(event, GRAPH_KERNELS);
+  else if (operation != OP_ALLOCATE && operation != OP_COPY && operation != OP_MEMSET)
+    return;
+  if (call->device >= 0 && call->device < 64)
+    totals->devices |= 1ULL << call->device;
+}
+
+#define LATEST_AT_BASE                                                                           \
+  " WHERE process = ?1 AND base = ?2 AND freed IS NULL AND created = (SELECT max(created) FROM " \
+  "allocation_rows WHERE process = ?1 AND base = ?2)"
+
+static void follow_allocation(Store *store, const Event *event) {
+  const Pointer *subject = event_pointer(event, ROLE_SUBJECT);
+  if (!subject || !call_succeeded(&event->call) || !subject->address)
+    return;
+  int64_t process = event->process;
+  if (event->call.operation == OP_ALLOCATE)
+    store_run(store, "INSERT INTO allocation_rows VALUES (?, ?, ?, NULL, ?, ?, ?, NULL)", "iiiiii",
+              process, subject->address, event->id, event_value(event, MEMORY_SIZE),
+              (int64_t)subject->kind, (int64_t)subject->device);
+  else if (event->call.operation == OP_NAME && subject->address == subject->base)
+    store_run(store, "UPDATE allocation_rows SET name = ?3" LATEST_AT_BASE, "iit", process,
+              subject->base, event->text);
+  else if (event->call.operation == OP_FREE && !(event->call.flags & CALL_DEFERRED))
+    store_run(store, "UPDATE allocation_rows SET freed = ?3" LATEST_AT_BASE, "iii", process,
+              subject->base, event->id);
+}
+
+void ledger_enter(Ledger *ledger, const Event *event) {
+  count(totals_of(ledger, event->process), event);
+  switch (event->call.operation) {
+  case OP_ALLOCATE:
+  case OP_FREE:
+  case OP_NAME:
+    follow_allocation(ledger->store, event);
+    break;
+  case OP_INIT:
+    store_run(ledger->store, "UPDATE processes SET init_result = ? WHERE id = ?", "ii",
+              (int64_t)event->call.result, (int64_t)event->process);
+    break;
+  case OP_EXIT:
+    store_run(ledger->store, "UPDATE processes SET ending = ?, status = ? WHERE id = ?", "iii",
+              event_value(event, EXIT_ENDING), event_value(event, EXIT_STATUS),
+              (int64_t)event->process);
+    break;
+  default:
+    break;
+  }
+}
+
+void ledger_flush(Ledger *ledger) {
+  MAP_EACH (entry, &ledger->totals) {
+    const Totals *totals = map_value(entry);
+    store_run(ledger->store,
+              "UPDATE processes SET calls = calls + ?, launches = launches + ?, "
+              "devices = devices | ?, last_ns = max(last_ns, ?) WHERE id = ?",
+              "iiiii", totals->calls, totals->launches, totals->devices, totals->last_ns,
+              (int64_t)totals->process);
+  }
+  map_clear(&ledger->totals, free);
+  ledger->latest = NULL;
+}

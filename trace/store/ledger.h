@@ -1,0 +1,20 @@
+// What a trace keeps beside its events, and brings up to date from each: the allocations, and the
+// totals of each process. Both stay true when old events are evicted.
+#pragma once
+
+#include "base/map.h"
+#include "trace/event.h"
+#include "trace/store/store.h"
+
+typedef struct Totals Totals;
+
+// Set `store` and leave the rest zero.
+typedef struct {
+  Store *store;
+  Map totals; // not yet in the store, by process
+  Totals *latest;
+} Ledger;
+
+void ledger_enter(Ledger *ledger, const Event *event);
+// Writes the totals, after which the ledger holds no memory.
+void ledger_flush(Ledger *ledger);

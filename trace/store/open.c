@@ -1,0 +1,150 @@
+// Opening, committing and closing a store.
+#include "base/memory.h"
+#include "base/text.h"
+#include "trace/names.h"
+#include "trace/store/private.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { BUSY_MILLISECONDS = 10000, SEAL_MILLISECONDS = 2000, LONGEST_VALUE = 64 << 20 };
+
+static void execute(Store *store, const char *sql) {
+  if (!store->error)
+    store_check(store, sqlite3_exec(store->database, sql, NULL, NULL, NULL));
+}
+
+// The settings follow SQLite's advice for files from unknown sources.
+static void connect(Store *store, int flags) {
+  // SQLite may be built to read a name that starts with "file:" as a URI.
+  char *name = text_format("%s%s", strncmp(store->path, "file:", 5) ? "" : "./", store->path);
+  int code = sqlite3_open_v2(name, &store->database, flags | SQLITE_OPEN_NOMUTEX, NULL);
+  free(name);
+  if (!store_check(store, code))
+    return;
+  sqlite3_busy_timeout(store->database, BUSY_MILLISECONDS);
+  sqlite3_db_config(store->database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
+  sqlite3_db_config(store->database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+  sqlite3_db_config(store->database, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+  sqlite3_db_config(store->database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, NULL);
+  sqlite3_drop_modules(store->database, NULL);
+  sqlite3_limit(store->database, SQLITE_LIMIT_LENGTH, LONGEST_VALUE);
+  execute(store, "PRAGMA mmap_size = 0");
+}
+
+static Store *new_store(const char *path) {
+  Store *store = memory_new(sizeof *store);
+  store->path = memory_copy_string(path);
+  return store;
+}
+
+// A commit must outlive the process, which a write does. It need not outlive the machine, but the
+// file must not be damaged if that goes, so checkpoints are synced.
+static void start_writing(Store *store) {
+  execute(store, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; "
+                 "PRAGMA cache_size = -16384; PRAGMA temp_store = MEMORY; BEGIN IMMEDIATE");
+}
+
+Store *store_create(const char *path) {
+  Store *store = new_store(path);
+  connect(store, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+  char *marks = text_format("PRAGMA synchronous = OFF; PRAGMA application_id = %d; "
+                            "PRAGMA user_version = %d; PRAGMA journal_mode = WAL",
+                            STORE_APPLICATION_ID, STORE_FORMAT);
+  execute(store, marks);
+  free(marks);
+  start_writing(store);
+  execute(store, store_schema);
+  for (int64_t operation = 0; operation < OP_COUNT; operation++)
+    store_run(store, "INSERT INTO operations VALUES (?, ?)", "it", operation,
+              name_of_operation(operation));
+  store_set(store, SETTING_VERSION, DEVTRACE_VERSION);
+  return store;
+}
+
+static void check_file(Store *store) {
+  struct stat status;
+  if (stat(store->path, &status) != 0 || access(store->path, R_OK) != 0)
+    store_fail(store, "%s", strerror(errno));
+  else if (!S_ISREG(status.st_mode))
+    store_fail(store, "%s, not a trace", S_ISDIR(status.st_mode) ? "a folder" : "a special file");
+  else if (status.st_size == 0)
+    store_fail(store, "an empty file, not a trace");
+}
+
+static void check_format(Store *store) {
+  if (store_run(store, "PRAGMA application_id", "") != STORE_APPLICATION_ID)
+    store_fail(store, "an SQLite database, but not a devtrace trace");
+  int64_t format = store_run(store, "PRAGMA user_version", "");
+  if (format > STORE_FORMAT)
+    store_fail(store, "trace format %lld is newer than this devtrace reads (%d); upgrade devtrace",
+               (long long)format, STORE_FORMAT);
+  else if (format < 1)
+    store_damaged(store, "it has no format version");
+}
+
+Store *store_open(const char *path) {
+  Store *store = new_store(path);
+  check_file(store);
+  if (!store->error)
+    connect(store, SQLITE_OPEN_READONLY);
+  execute(store, "PRAGMA cell_size_check = ON; BEGIN");
+  check_format(store);
+  return store;
+}
+
+Store *store_reopen(const char *path) {
+  Store *store = new_store(path);
+  check_file(store);
+  if (!store->error)
+    connect(store, SQLITE_OPEN_READWRITE);
+  check_format(store);
+  start_writing(store);
+  return store;
+}
+
+static void end_transaction(Store *store) {
+  for (sqlite3_stmt *next = NULL; (next = sqlite3_next_stmt(store->database, next));)
+    sqlite3_reset(next);
+  store_run(store, "COMMIT", "");
+}
+
+bool store_commit(Store *store) {
+  if (!store->error)
+    end_transaction(store);
+  store_run(store, "BEGIN IMMEDIATE", "");
+  return !store->error;
+}
+
+bool store_seal(Store *store) {
+  if (!store->error)
+    end_transaction(store);
+  // A reader that stays connected keeps the file in WAL mode, which costs only tidiness.
+  for (int waited = 0; !store->error && waited < SEAL_MILLISECONDS; waited += 10) {
+    sqlite3_busy_timeout(store->database, 0);
+    int code = sqlite3_exec(store->database, "PRAGMA journal_mode = DELETE", NULL, NULL, NULL);
+    if (code != SQLITE_BUSY)
+      return store_check(store, code);
+    sqlite3_sleep(10);
+  }
+  execute(store, "PRAGMA wal_checkpoint");
+  return !store->error;
+}
+
+static void finalize(void *statement) {
+  sqlite3_finalize(statement);
+}
+
+void store_close(Store *store) {
+  if (!store)
+    return;
+  catalog_free(store->catalog);
+  map_clear(&store->statements, finalize);
+  sqlite3_close(store->database);
+  free(store->path);
+  free(store->error);
+  free(store);
+}

@@ -1,0 +1,24 @@
+// The inside of a Store, for the files of trace/store/.
+#pragma once
+
+#include "base/map.h"
+#include "trace/store/store.h"
+
+typedef struct Catalog Catalog;
+
+struct Store {
+  sqlite3 *database;
+  char *path;
+  char *error;
+  Map statements; // by the address of their SQL
+  Catalog *catalog;
+};
+
+extern const char store_schema[];
+
+// NULL after a failure.
+sqlite3_stmt *store_statement(Store *store, const char *sql);
+// Remembers SQLite's failure, unless `code` is a success.
+bool store_check(Store *store, int code);
+void store_damaged(Store *store, const char *what);
+void catalog_free(Catalog *catalog);

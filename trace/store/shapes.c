@@ -1,0 +1,137 @@
+#include "trace/store/shapes.h"
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "trace/store/changes.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+// A variation gets a shape of its own once it has come this often, which repays the shape's bytes.
+enum { REPEATS_FOR_A_SHAPE = 4, SIGHTINGS = 1 << 17, BYTES_KEPT = 32 << 20, ENTRY_OVERHEAD = 256 };
+
+typedef struct {
+  uint32_t fingerprint, count;
+} Sighting;
+
+// An event's bytes, less its time: a Head, the pointers, the values, and the text with its NUL.
+typedef struct {
+  uint64_t process;
+  Call call;
+} Head;
+
+struct Shapes {
+  Store *store;
+  int64_t next_id;
+  Map exact; // owns the shapes
+  Map loose; // by all but addresses, values and text
+  size_t bytes;
+  ARRAY(char) key;
+  Text scalars;
+  Sighting sightings[SIGHTINGS];
+};
+
+Shapes *shapes_new(Store *store) {
+  Shapes *shapes = memory_new(sizeof *shapes);
+  shapes->store = store;
+  shapes->next_id = store_run(store, "SELECT max(id) FROM shapes", "") + 1;
+  return shapes;
+}
+
+int64_t shapes_forget(Shapes *shapes) {
+  map_clear(&shapes->loose, NULL);
+  map_clear(&shapes->exact, free);
+  shapes->bytes = 0;
+  return shapes->next_id;
+}
+
+void shapes_free(Shapes *shapes) {
+  shapes_forget(shapes);
+  free(shapes->key.items);
+  free(shapes->scalars.data);
+  free(shapes);
+}
+
+static char *put(char *end, const void *bytes, size_t size) {
+  return size ? mempcpy(end, bytes, size) : end;
+}
+
+static size_t make_exact_key(Shapes *shapes, const Event *event) {
+  size_t pointers = event->call.pointer_count * sizeof(Pointer);
+  size_t values = event->call.value_count * sizeof(uint64_t);
+  size_t size = sizeof(Head) + pointers + values + event->call.text_size + 1;
+  if (size > shapes->key.capacity)
+    shapes->key.items = memory_reserve(shapes->key.items, &shapes->key.capacity, size, 1);
+  char *end = put(shapes->key.items, &(Head){event->process, event->call}, sizeof(Head));
+  end = put(put(end, event->pointers, pointers), event->values, values);
+  *put(end, event->text, event->call.text_size) = '\0';
+  return size;
+}
+
+// Turns the exact key into the loose one.
+static size_t loosen_key(Shapes *shapes) {
+  Head *head = (Head *)shapes->key.items;
+  Pointer *pointers = (Pointer *)(head + 1);
+  head->call.text_size = 0;
+  for (size_t i = 0; i < head->call.pointer_count; i++)
+    pointers[i].address = pointers[i].base = 0;
+  return sizeof *head + head->call.pointer_count * sizeof *pointers;
+}
+
+static void insert_rows(Shapes *shapes, const Event *event, int64_t id) {
+  const Call *call = &event->call;
+  shapes->scalars.length = 0;
+  changes_put_number(&shapes->scalars, call->value_count);
+  changes_put_values(&shapes->scalars, NULL, event->values, call->value_count);
+  store_run(shapes->store, "INSERT INTO shapes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "iiiiiiiiiiiibt", id, (int64_t)event->process, (int64_t)call->tid,
+            (int64_t)call->operation, (int64_t)call->flags, (int64_t)call->api,
+            (int64_t)call->device, call->context, call->stream, (int64_t)call->stack,
+            (int64_t)call->kernel, (int64_t)call->result, shapes->scalars.data,
+            shapes->scalars.length, event->text);
+  for (int64_t i = 0; i < call->pointer_count; i++) {
+    const Pointer *pointer = &event->pointers[i];
+    store_run(shapes->store, "INSERT INTO shape_pointers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+              "iiiiiiiiii", id, i, (int64_t)pointer->argument, (int64_t)pointer->offset,
+              (int64_t)pointer->role, (int64_t)pointer->kind, (int64_t)pointer->flags,
+              (int64_t)pointer->device, pointer->address, pointer->base);
+  }
+}
+
+static const Shape *add(Shapes *shapes, const Event *event) {
+  if (shapes->bytes > BYTES_KEPT)
+    shapes_forget(shapes);
+  size_t size = make_exact_key(shapes, event);
+  Shape *shape = memory_new(sizeof *shape + size);
+  const Head *head = memcpy(shape + 1, shapes->key.items, size);
+  shape->id = shapes->next_id++;
+  shape->pointers = (const Pointer *)(head + 1);
+  shape->values = (const uint64_t *)(shape->pointers + event->call.pointer_count);
+  shape->text = (const char *)(shape->values + event->call.value_count);
+  insert_rows(shapes, event, shape->id);
+  map_put(&shapes->exact, shapes->key.items, size, shape);
+  size_t loose_size = loosen_key(shapes);
+  map_put(&shapes->loose, shapes->key.items, loose_size, shape);
+  shapes->bytes += 2 * size + loose_size + ENTRY_OVERHEAD;
+  return shape;
+}
+
+static bool keeps_coming(Shapes *shapes, size_t key_size) {
+  uint64_t hash = XXH3_64bits(shapes->key.items, key_size);
+  Sighting *sighting = &shapes->sightings[hash % SIGHTINGS];
+  if (sighting->fingerprint != hash >> 32)
+    *sighting = (Sighting){.fingerprint = hash >> 32};
+  return ++sighting->count >= REPEATS_FOR_A_SHAPE;
+}
+
+const Shape *shapes_choose(Shapes *shapes, const Event *event, bool *exact) {
+  size_t size = make_exact_key(shapes, event);
+  const Shape *shape = map_get(&shapes->exact, shapes->key.items, size);
+  *exact = true;
+  if (shape)
+    return shape;
+  if (!keeps_coming(shapes, size))
+    shape = map_get(&shapes->loose, shapes->key.items, loosen_key(shapes));
+  *exact = !shape;
+  return shape ? shape : add(shapes, event);
+}

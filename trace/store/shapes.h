@@ -1,0 +1,22 @@
+// Chooses the shape by which an event is stored, adding one to the trace when none will do.
+#pragma once
+
+#include "trace/event.h"
+#include "trace/store/store.h"
+
+typedef struct {
+  int64_t id;
+  const Pointer *pointers;
+  const uint64_t *values;
+  const char *text;
+} Shape;
+
+typedef struct Shapes Shapes;
+
+Shapes *shapes_new(Store *store);
+// The shape has the event's Call, apart from the text's size, and pointers of the same sorts.
+// `exact` tells whether all else is the same too. It lasts until the next call.
+const Shape *shapes_choose(Shapes *shapes, const Event *event, bool *exact);
+// No shape so far is chosen again. Returns the id of the next one.
+int64_t shapes_forget(Shapes *shapes);
+void shapes_free(Shapes *shapes);

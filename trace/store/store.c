@@ -1,0 +1,141 @@
+// Running statements on an open store, and remembering its first failure.
+#include "base/memory.h"
+#include "base/text.h"
+#include "trace/store/private.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+const char *store_error(const Store *store) {
+  return store->error;
+}
+
+const char *store_path(const Store *store) {
+  return store->path;
+}
+
+void store_fail(Store *store, const char *format, ...) {
+  if (store->error)
+    return;
+  Text line = {0};
+  text_append(&line, "%s: ", store->path);
+  va_list arguments;
+  va_start(arguments, format);
+  text_append_list(&line, format, arguments);
+  va_end(arguments);
+  store->error = text_take(&line);
+}
+
+void store_damaged(Store *store, const char *what) {
+  store_fail(store, "the trace is damaged (%s)", what);
+}
+
+bool store_check(Store *store, int code) {
+  if (code == SQLITE_OK || code == SQLITE_ROW || code == SQLITE_DONE)
+    return true;
+  const char *reason = sqlite3_errmsg(store->database);
+  int primary = code & 0xff, system_error = sqlite3_system_errno(store->database);
+  if (primary == SQLITE_NOTADB)
+    store_fail(store, "not a devtrace trace");
+  else if (primary == SQLITE_CORRUPT || primary == SQLITE_ERROR || primary == SQLITE_TOOBIG)
+    store_damaged(store, reason);
+  else if ((primary == SQLITE_IOERR || primary == SQLITE_CANTOPEN) && system_error)
+    store_fail(store, "%s", strerror(system_error));
+  else
+    store_fail(store, "%s", reason);
+  return false;
+}
+
+sqlite3_stmt *store_statement(Store *store, const char *sql) {
+  if (store->error)
+    return NULL;
+  sqlite3_stmt *statement = map_get_number(&store->statements, (uintptr_t)sql);
+  if (statement) {
+    sqlite3_reset(statement);
+    return statement;
+  }
+  if (!store_check(store, sqlite3_prepare_v3(store->database, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                             &statement, NULL)))
+    return NULL;
+  map_put_number(&store->statements, (uintptr_t)sql, statement);
+  return statement;
+}
+
+static sqlite3_stmt *bind(Store *store, const char *sql, const char *types, va_list arguments) {
+  sqlite3_stmt *statement = store_statement(store, sql);
+  for (int i = 0; statement && types[i]; i++) {
+    int code;
+    if (types[i] == 'i') {
+      code = sqlite3_bind_int64(statement, i + 1, va_arg(arguments, int64_t));
+    } else if (types[i] == 't') {
+      const char *text = va_arg(arguments, const char *);
+      code = sqlite3_bind_text(statement, i + 1, text, -1, SQLITE_TRANSIENT);
+    } else {
+      const void *bytes = va_arg(arguments, const void *);
+      code =
+          sqlite3_bind_blob64(statement, i + 1, bytes, va_arg(arguments, size_t), SQLITE_TRANSIENT);
+    }
+    if (!store_check(store, code))
+      return NULL;
+  }
+  return statement;
+}
+
+sqlite3_stmt *store_query(Store *store, const char *sql, const char *types, ...) {
+  va_list arguments;
+  va_start(arguments, types);
+  sqlite3_stmt *statement = bind(store, sql, types, arguments);
+  va_end(arguments);
+  return statement;
+}
+
+bool store_step(Store *store, sqlite3_stmt *statement) {
+  if (!statement || store->error)
+    return false;
+  int code = sqlite3_step(statement);
+  return store_check(store, code) && code == SQLITE_ROW;
+}
+
+int64_t store_run(Store *store, const char *sql, const char *types, ...) {
+  va_list arguments;
+  va_start(arguments, types);
+  sqlite3_stmt *statement = bind(store, sql, types, arguments);
+  va_end(arguments);
+  int64_t first = store_step(store, statement) ? sqlite3_column_int64(statement, 0) : 0;
+  sqlite3_reset(statement);
+  return first;
+}
+
+const char *store_text(sqlite3_stmt *statement, int column) {
+  const char *text = (const char *)sqlite3_column_text(statement, column);
+  return text ? text : "";
+}
+
+static const char setting_sql[] = "SELECT value FROM settings WHERE key = ?";
+static const char set_sql[] = "INSERT OR REPLACE INTO settings VALUES (?, ?)";
+
+char *store_setting(Store *store, const char *key) {
+  sqlite3_stmt *row = store_query(store, setting_sql, "t", key);
+  bool present = store_step(store, row) && sqlite3_column_type(row, 0) != SQLITE_NULL;
+  char *value = present ? memory_copy_string(store_text(row, 0)) : NULL;
+  sqlite3_reset(row);
+  return value;
+}
+
+int64_t store_setting_number(Store *store, const char *key) {
+  return store_run(store, setting_sql, "t", key);
+}
+
+void store_set(Store *store, const char *key, const char *value) {
+  store_run(store, set_sql, "tt", key, value);
+}
+
+void store_set_number(Store *store, const char *key, int64_t value) {
+  store_run(store, set_sql, "ti", key, value);
+}
+
+uint64_t store_bytes_used(Store *store) {
+  int64_t pages =
+      store_run(store, "PRAGMA page_count", "") - store_run(store, "PRAGMA freelist_count", "");
+  return pages * store_run(store, "PRAGMA page_size", "");
+}
