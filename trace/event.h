@@ -46,6 +46,8 @@ typedef enum {
   // The side on which a copy or memset says that this pointer is. Neither, for unified addresses.
   POINTER_SAID_HOST = 1 << 4,
   POINTER_SAID_DEVICE = 1 << 5,
+  // A kernel's pointer to freed memory that is also one past the end of a live allocation.
+  POINTER_MAY_BE_END = 1 << 6,
 } PointerFlag;
 
 typedef struct {

@@ -73,7 +73,7 @@ typedef enum {
 enum { CONTEXT_PRIMARY, CONTEXT_CHANGED };
 enum { PEER_CONTEXT, PEER_DEVICE, PEER_ENABLED };
 
-// MEMORY_OWNER is the pool, the address reservation or the module, or 0.
+// MEMORY_OWNER is the pool, the address reservation, the module, physical memory's handle, or 0.
 enum { MEMORY_SIZE, MEMORY_FLAVOUR, MEMORY_OWNER };
 
 typedef enum {
