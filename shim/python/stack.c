@@ -1,0 +1,177 @@
+#include "shim/python/stack.h"
+
+#include "shim/python/frames.h"
+#include "shim/session/session.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+
+enum { DEEPEST = 256, CACHE_SIZE = 1 << 16, SEEN_CODE_SIZE = 1 << 17 };
+
+// From the hash of a stack's instructions to the stack. An entry is the hash with the stack in
+// place of its low bits, which also choose the slot: one word, so threads need no lock.
+static _Atomic uint64_t cache[CACHE_SIZE];
+static const uint64_t stack_mask = (1U << PYTHON_STACK_BITS) - 1;
+
+// New code can take the address of code that was freed, as in a notebook, and would then get the
+// old code's lines. So freeing code that may have been seen changes the seed of every hash.
+static _Atomic uint64_t seed = 1;
+static atomic_bool seen_code[SEEN_CODE_SIZE];
+static void (*deallocate_code)(PyObject *code);
+
+static _Thread_local struct {
+  StandIn stand_in;
+  const void *frame;
+} pretended __attribute__((tls_model("initial-exec")));
+
+static inline uint64_t mix(uint64_t hash, uint64_t value) {
+  __uint128_t product = (__uint128_t)(hash ^ value) * 0x9E3779B97F4A7C15;
+  return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline PythonStack cache_find(uint64_t hash) {
+  for (size_t way = 0; way < 2; way++) {
+    uint64_t entry = atomic_load_explicit(&cache[hash % CACHE_SIZE ^ way], memory_order_acquire);
+    if ((entry ^ hash) <= stack_mask)
+      return entry & stack_mask;
+  }
+  return 0;
+}
+
+static void cache_store(uint64_t hash, PythonStack stack) {
+  size_t slot = hash % CACHE_SIZE;
+  cache[slot ^ 1] = cache[slot] ? cache[slot] : cache[slot ^ 1];
+  cache[slot] = (hash & ~stack_mask) | stack;
+}
+
+static atomic_bool *seen_mark(const PyObject *code) {
+  return &seen_code[mix(0, (uintptr_t)code) % SEEN_CODE_SIZE];
+}
+
+static void forget_code(PyObject *code) {
+  if (*seen_mark(code))
+    seed = mix(seed, 1);
+  deallocate_code(code);
+}
+
+static void watch_code(void) {
+  void (**slot)(PyObject *) = (void *)((char *)python_interpreter()->PyCode_Type + TYPE_DEALLOCATE);
+  deallocate_code = *slot;
+  __atomic_store_n(slot, forget_code, __ATOMIC_RELEASE);
+}
+
+static __attribute__((noinline)) PythonStack learn(const Python *python, const void *innermost,
+                                                   uint64_t hash) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  int saved_errno = errno;
+  pthread_once(&once, watch_code);
+  const void *frames[DEEPEST];
+  size_t count = 0;
+  for (const void *frame = innermost; frame && count < DEEPEST;
+       frame = frame_previous(python->layout, frame))
+    frames[count++] = frame;
+
+  PythonStack stack = 0;
+  while (count--) {
+    FrameText text;
+    if (!frame_describe(python, frames[count], &text))
+      continue;
+    *seen_mark(frame_code(python->layout, frames[count])) = true;
+    stack = call_tree_add((PythonFrame){stack, text.line, text.function, text.file});
+    if (!stack)
+      break;
+  }
+  if (stack)
+    cache_store(hash, stack);
+  errno = saved_errno;
+  return stack;
+}
+
+static __attribute__((noinline)) PythonStack learn_stand_in(StandIn stand_in, uint64_t hash) {
+  int saved_errno = errno;
+  char function[FRAME_TEXT_SIZE];
+  stand_in.describe(stand_in.subject, function, sizeof function);
+  PythonStack stack = call_tree_add((PythonFrame){stand_in.caller, 0, function, ""});
+  if (stack)
+    cache_store(hash, stack);
+  errno = saved_errno;
+  return stack;
+}
+
+PythonStack python_stack_capture(void) {
+  const Python *python = python_interpreter();
+  if (!python || !python->layout)
+    return 0;
+  const void *innermost = frame_innermost(python);
+  if (pretended.stand_in.caller && pretended.frame == innermost) {
+    uint64_t hash = mix(mix(0, pretended.stand_in.caller), (uintptr_t)pretended.stand_in.subject);
+    PythonStack stack = cache_find(hash);
+    return stack ? stack : learn_stand_in(pretended.stand_in, hash);
+  }
+  if (!innermost)
+    return 0;
+
+  const PythonLayout layout = *python->layout;
+  uint64_t hash = atomic_load_explicit(&seed, memory_order_relaxed);
+  size_t room = DEEPEST;
+  for (const void *frame = innermost; frame && room--; frame = frame_previous(&layout, frame))
+    hash = mix(hash, frame_position(&layout, frame));
+  PythonStack stack = cache_find(hash);
+  return stack ? stack : learn(python, innermost, hash);
+}
+
+void python_stack_stand_in(StandIn stand_in) {
+  pretended.stand_in = stand_in;
+  // A stack was captured, so there is a Python with a layout.
+  if (stand_in.caller)
+    pretended.frame = frame_innermost(python_interpreter());
+}
+
+static __attribute__((noinline)) uint32_t define(PythonStack stack) {
+  uint64_t lines[DEEPEST];
+  const char *strings[2 * DEEPEST];
+  size_t count = 0;
+  for (PythonStack rest = stack; rest && count < DEEPEST; count++) {
+    PythonFrame frame = call_tree_frame(rest);
+    lines[count] = frame.line;
+    strings[2 * count] = frame.function;
+    strings[2 * count + 1] = frame.file;
+    rest = frame.caller;
+  }
+  // Two threads may both get here. The stack then has two ids, which does no harm.
+  uint32_t id = session_new_id();
+  session_define(&(Definition){DEFINE_PYTHON_STACK, id, lines, count, strings, 2 * count});
+  *call_tree_trace_id(stack) = id;
+  return id;
+}
+
+static __attribute__((noinline)) void introduce(const Python *python) {
+  session_fact(FACT_PYTHON, python->version);
+  if (python->layout)
+    return;
+  int saved_errno = errno;
+  char text[160];
+  snprintf(text, sizeof text, "devtrace cannot read the frames of %sPython %s, so %s",
+           python->plain_objects ? "" : "this build of ", python->version,
+           "calls have no Python stacks and tensors have no birth lines");
+  session_notice(text, false);
+  errno = saved_errno;
+}
+
+uint32_t python_stack_define(PythonStack stack) {
+  static atomic_bool introduced;
+  const Python *python = python_interpreter();
+  if (!python || !session_active())
+    return 0;
+  if (!introduced && !atomic_exchange(&introduced, true))
+    introduce(python);
+  if (!stack)
+    return 0;
+  uint32_t id = *call_tree_trace_id(stack);
+  return id ? id : define(stack);
+}
+
+uint32_t python_stack_current(void) {
+  return python_interpreter() ? python_stack_define(python_stack_capture()) : 0;
+}

@@ -1,0 +1,24 @@
+// The calling thread's Python stack, taken without the GIL. All of these keep errno, and return at
+// once in a process that has no Python.
+#pragma once
+
+#include "shim/python/call_tree.h"
+
+// The id of a DEFINE_PYTHON_STACK, already defined, or 0. Call session_join first.
+uint32_t python_stack_current(void);
+
+// The stack in memory only, for when few of many will be needed. It creates nothing outside.
+PythonStack python_stack_capture(void);
+// As python_stack_current, for a stack that was captured earlier.
+uint32_t python_stack_define(PythonStack stack);
+
+// Makes the thread's stack read as `caller` with a made-up frame on top, except inside Python code
+// that the thread goes on to call. A `caller` of 0 ends that. `describe` gives the frame's
+// function, and must always give the same for the same `subject`.
+typedef struct {
+  PythonStack caller;
+  const void *subject;
+  void (*describe)(const void *subject, char *function, unsigned size);
+} StandIn;
+
+void python_stack_stand_in(StandIn stand_in);
