@@ -42,6 +42,7 @@ add_subdirectory(shim/include)
 add_subdirectory(analyzer)
 add_subdirectory(kernels)
 add_subdirectory(engine)
+add_subdirectory(selftest)
 add_subdirectory(sim/ptx)
 add_subdirectory(sim/spec)
 

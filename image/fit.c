@@ -38,6 +38,10 @@ static uint64_t order(ImageTarget target) {
   return (key * (UCHAR_MAX + 1) + (uint8_t)target.suffix) * (IMAGE_MAX_ISA + 1) + target.isa;
 }
 
+int image_target_compare(ImageTarget one, ImageTarget other) {
+  return (order(one) > order(other)) - (order(one) < order(other));
+}
+
 bool image_contents_add(ImageContents *contents, ImageTarget target) {
   size_t place = 0;
   while (place < contents->count && order(contents->targets[place]) < order(target))

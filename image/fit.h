@@ -44,6 +44,8 @@ typedef struct {
 
 // False if the image is unknown or damaged, or has too many targets; what was read is kept.
 bool image_contents(const Image *image, ImageContents *contents);
+// As strcmp does, in the order of ImageContents.
+int image_target_compare(ImageTarget one, ImageTarget other);
 // Adds a target unless it is there. False when full.
 bool image_contents_add(ImageContents *contents, ImageTarget target);
 

@@ -6,7 +6,6 @@
 #include "image/cubin.h"
 #include "image/ptx.h"
 
-static const char FATBIN_MAGIC[] = "\x50\xed\x55\xba";
 static const char WRAPPER_MAGIC[] = "\xb1\x43\x62\x46";
 
 enum { MAGIC_SIZE = 4, FATBIN_VERSION = 1 };
@@ -64,7 +63,7 @@ Image image_from_bytes(const void *data, size_t size) {
   if (!data)
     return (Image){IMAGE_UNKNOWN};
   size_t limit = size < IMAGE_MAX_SIZE ? size : IMAGE_MAX_SIZE;
-  if (has_magic(data, limit, FATBIN_MAGIC))
+  if (has_magic(data, limit, IMAGE_FATBIN_MAGIC))
     return sized(IMAGE_FATBIN, data, fatbin_size(data, limit));
   if (has_magic(data, limit, WRAPPER_MAGIC))
     return sized(IMAGE_WRAPPER, data, limit >= sizeof(Wrapper) ? sizeof(Wrapper) : 0);

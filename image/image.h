@@ -10,6 +10,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define IMAGE_FATBIN_MAGIC "\x50\xed\x55\xba"
+
 enum {
   IMAGE_MAX_SIZE = 1 << 30, // of an image, and of a payload once decompressed
   IMAGE_MAX_ENTRIES = 4096, // of one fatbin

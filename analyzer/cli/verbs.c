@@ -1,7 +1,9 @@
 #include "analyzer/cli/verb.h"
 
 // In the order of --help. Each NAME is `const Verb verb_NAME` in analyzer/verbs/NAME.c.
-#define VERBS(X) /* one a line */
+#define VERBS(X) \
+  X(doctor)      \
+  X(selftest)
 
 #define DECLARE(name) extern const Verb verb_##name;
 #define LIST(name) &verb_##name,

@@ -16,6 +16,7 @@ test_image(zstd.fatbin -fatbin -Xfatbin=-compress-all -gencode=arch=compute_80,c
            -gencode=arch=compute_90a,code=sm_90a -gencode=arch=compute_90,code=compute_90
            -gencode=arch=compute_100f,code=sm_100f)
 test_image(lz4.fatbin -fatbin -Xfatbin=-compress-all --compress-mode=speed -arch=sm_86)
+test_image(empty.fatbin -fatbin -DNO_KERNELS -gencode=arch=compute_90,code=sm_90)
 add_custom_target(image_test_images DEPENDS ${outputs})
 
 add_library(image_samples STATIC samples.c)

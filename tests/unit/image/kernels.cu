@@ -1,4 +1,5 @@
 // Kernels whose parameters the tests know.
+#ifndef NO_KERNELS
 
 struct Shape {
   const float *values;
@@ -36,3 +37,5 @@ extern "C" __global__ void walk(int *first, int *last) {
   for (int *at = first; at != last; at++)
     *at = 0;
 }
+
+#endif

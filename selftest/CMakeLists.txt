@@ -1,0 +1,38 @@
+# The programs in which `devtrace selftest` plants its faults: one on the Driver API, one on cudart.
+# Verdicts are judged by source line, so these are never optimised and must not be stripped.
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib/devtrace/selftest")
+add_compile_options(-O0 -g)
+
+set(code -gencode=arch=compute_75,code=compute_75)
+foreach(architecture IN ITEMS 75 80 90)
+  list(APPEND code -gencode=arch=compute_75,code=sm_${architecture})
+endforeach()
+
+set(fatbins "${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin")
+devtrace_nvcc("${fatbins}" kernels.cu -fatbin -lineinfo ${code})
+foreach(architecture IN ITEMS 75 90)
+  list(APPEND fatbins "${CMAKE_CURRENT_BINARY_DIR}/only_sm_${architecture}.fatbin")
+  list(GET fatbins -1 fatbin)
+  devtrace_nvcc("${fatbin}" idle.cu -fatbin -gencode=arch=compute_75,code=sm_${architecture})
+endforeach()
+set_source_files_properties(images.S PROPERTIES OBJECT_DEPENDS "${fatbins}"
+                            INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}")
+
+add_library(selftest_faults OBJECT faults.c images.S main.c)
+target_link_libraries(selftest_faults PUBLIC devtrace_header ${CMAKE_DL_LIBS})
+
+add_executable(selftest-driver gpu_driver.c)
+target_link_libraries(selftest-driver PRIVATE selftest_faults cuda_headers)
+
+find_library(DEVTRACE_CUDART_ARCHIVE libcudart_static.a REQUIRED
+             HINTS "${DEVTRACE_CUDA_INCLUDE}/../lib64" "${DEVTRACE_CUDA_INCLUDE}/../lib")
+set(runtime_object "${CMAKE_CURRENT_BINARY_DIR}/gpu_runtime.o")
+devtrace_nvcc("${runtime_object}" gpu_runtime.cu -c -g ${code}
+              -Xcompiler=-fPIC,-fno-exceptions,-fno-threadsafe-statics)
+add_executable(selftest-runtime "${runtime_object}")
+set_target_properties(selftest-runtime PROPERTIES LINKER_LANGUAGE C)
+target_link_libraries(selftest-runtime PRIVATE selftest_faults "${DEVTRACE_CUDART_ARCHIVE}"
+                                               Threads::Threads rt)
+
+install(TARGETS selftest-driver selftest-runtime DESTINATION lib/devtrace/selftest)

@@ -1,0 +1,31 @@
+// The selftest's kernels. Each runs as one warp and is healthy until it is given a bad argument.
+// Their names are mangled, as most programs' are, so that their parameters' types are known.
+#undef NDEBUG
+#include <assert.h>
+
+__global__ void copy_values(float *out, const float *in) {
+  out[threadIdx.x] = in[threadIdx.x];
+}
+
+__global__ void write_at(char *base, long long offset) {
+  *reinterpret_cast<volatile int *>(base + offset) = 1;
+}
+
+// Where a warp cannot diverge, ptxas drops a shuffle's mask. The branch keeps it.
+__global__ void shuffle_values(float *values, long long mask) {
+  float value = values[threadIdx.x];
+  if (!isnan(value))
+    value += __shfl_xor_sync(static_cast<unsigned>(mask), value, 1);
+  values[threadIdx.x] = value;
+}
+
+__global__ void assert_zero(float *values, long long number) {
+  assert(threadIdx.x > 0 || number == 0);
+  values[threadIdx.x] = 0;
+}
+
+__global__ void trap_unless_zero(float *values, long long number) {
+  if (number != 0)
+    __trap();
+  values[threadIdx.x] = 0;
+}

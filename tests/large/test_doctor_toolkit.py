@@ -1,0 +1,24 @@
+"""devtrace doctor against NVIDIA's cuobjdump, on cuBLAS."""
+
+import json
+import re
+from collections import Counter
+
+from harness import DEVTRACE, environment, run
+
+
+def test_the_images_of_cublas_are_those_that_cuobjdump_lists():
+    toolkit = environment("toolkit")
+    library = toolkit / "lib/libcublas.so.13"
+    listing = run(toolkit / "bin/cuobjdump", "--list-elf", "--list-ptx", library).stdout
+    expected = Counter(re.findall(r"sm_(\w+)\.(cubin|ptx)$", listing, re.MULTILINE))
+
+    process = run(DEVTRACE, "doctor", "--arch", "sm_89", "--format", "json", library)
+    found = Counter()
+    for name, count in json.loads(process.stdout)["files"][0]["images"].items():
+        kind, arch = name.partition(":")[0].split("_")
+        # cuobjdump leaves the family suffix out of a cubin's name.
+        found[(arch.rstrip("f"), "cubin") if kind == "sm" else (arch, "ptx")] += count
+    assert sum(expected.values()) > 1000
+    assert found == expected
+    assert process.returncode == 0
