@@ -45,6 +45,7 @@ add_subdirectory(engine)
 add_subdirectory(selftest)
 add_subdirectory(sim/ptx)
 add_subdirectory(sim/spec)
+add_subdirectory(sim/driver)
 
 if(DEVTRACE_TESTS)
   enable_testing()

@@ -1,0 +1,118 @@
+#include "sim/driver/code.h"
+
+#include "base/text.h"
+#include "image/fit.h"
+#include "image/payload.h"
+#include "sim/driver/driver.h"
+#include "sim/driver/message.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static void *option_value(unsigned count, const CUjit_option *options, void **values,
+                          CUjit_option wanted) {
+  for (unsigned i = 0; i < count; i++)
+    if (options[i] == wanted)
+      return values[i];
+  return NULL;
+}
+
+static char *cleared(char *buffer, unsigned capacity) {
+  if (!buffer || !capacity)
+    return NULL;
+  *buffer = '\0';
+  return buffer;
+}
+
+CUresult code_read_options(unsigned count, const CUjit_option *options, void **values,
+                           CodeLog *log) {
+  REQUIRE_VALUE(count == 0 || (options && values));
+  cleared(option_value(count, options, values, CU_JIT_INFO_LOG_BUFFER),
+          (uintptr_t)option_value(count, options, values, CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES));
+  log->error_capacity =
+      (unsigned)(uintptr_t)option_value(count, options, values, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+  log->errors =
+      cleared(option_value(count, options, values, CU_JIT_ERROR_LOG_BUFFER), log->error_capacity);
+  return CUDA_SUCCESS;
+}
+
+CUresult code_read_file(const char *path, char **bytes, size_t *size) {
+  REQUIRE_VALUE(path);
+  FILE *file = fopen(path, "rbe");
+  REQUIRE(file, CUDA_ERROR_FILE_NOT_FOUND);
+  Text text = {0};
+  char piece[BUFSIZ];
+  for (size_t length; text.length <= IMAGE_MAX_SIZE && (length = fread(piece, 1, BUFSIZ, file));)
+    text_append_bytes(&text, piece, length);
+  fclose(file);
+  *size = text.length;
+  *bytes = text_take(&text);
+  return CUDA_SUCCESS;
+}
+
+static CUresult refuse(CUresult result, const CodeLog *log, char *reason) {
+  if (log && log->errors)
+    snprintf(log->errors, log->error_capacity, "%s", reason);
+  message_refuse(result, "%s", reason);
+  free(reason);
+  return result;
+}
+
+// The PTX nearest to the GPU, however new its version: it only stands in for machine code.
+static char *ptx_beside(const Image *image) {
+  ImageEntry entry, best = {0};
+  for (ImageCursor cursor = {0}; image_next_entry(image, &cursor, &entry);)
+    if (entry.target.kind == IMAGE_PTX && entry.target.arch >= best.target.arch &&
+        image_target_runs_on(entry.target, driver_spec()->arch))
+      best = entry;
+  return best.data ? image_ptx(&best).data : NULL;
+}
+
+CUresult code_choose(const Image *image, const CodeLog *log, char **text) {
+  const SimSpec *spec = driver_spec();
+  ImageContents contents = {0};
+  if (!image_contents(image, &contents))
+    return refuse(CUDA_ERROR_INVALID_IMAGE, log, text_format("this is no PTX, cubin or fatbin"));
+  ImageEntry entry;
+  switch (image_choose_entry(image, spec->arch, spec->driver, &entry)) {
+  case IMAGE_FIT_NO_IMAGE:
+    return refuse(
+        CUDA_ERROR_NO_BINARY_FOR_GPU, log,
+        text_format("none of %s runs on sm_%d", image_describe(&contents).text, spec->arch));
+  case IMAGE_FIT_PTX_TOO_NEW:
+    return refuse(CUDA_ERROR_UNSUPPORTED_PTX_VERSION, log,
+                  text_format("the PTX in %s is too new for driver %d",
+                              image_describe(&contents).text, spec->driver));
+  case IMAGE_FIT_JIT:
+    *text = image_ptx(&entry).data;
+    return *text ? CUDA_SUCCESS
+                 : refuse(CUDA_ERROR_INVALID_IMAGE, log, text_format("its PTX is damaged"));
+  default:
+    *text = ptx_beside(image);
+    *text = *text ? *text : image_ptx(&entry).data;
+    return *text
+               ? CUDA_SUCCESS
+               : message_unsupported("machine code with no PTX beside it; build with "
+                                     "-gencode arch=compute_%d,code=compute_%d, or with -lineinfo",
+                                     spec->arch, spec->arch);
+  }
+}
+
+CUresult code_parse(const char *text, const CodeLog *log, PtxModule **module) {
+  PtxError error;
+  *module = ptx_module_parse(text, strlen(text), &error);
+  return *module ? CUDA_SUCCESS : code_failure(&error, NULL, log);
+}
+
+CUresult code_failure(const PtxError *error, const char *kernel, const CodeLog *log) {
+  char *reason = text_format("%s%sline %u of the PTX: %s", kernel ? kernel : "", kernel ? ", " : "",
+                             error->line, error->message);
+  if (error->status == PTX_UNSUPPORTED)
+    message_unsupported("%s", reason);
+  else if (!log || !log->errors)
+    message_say("%s: %s", driver_current_call(), reason);
+  return refuse(error->status == PTX_UNSUPPORTED ? CUDA_ERROR_NOT_SUPPORTED
+                                                 : CUDA_ERROR_INVALID_PTX,
+                log, reason);
+}

@@ -1,0 +1,25 @@
+// From a binary to PTX that the interpreter has parsed, by the rules with which a real driver
+// chooses what to run.
+#pragma once
+
+#include "image/image.h"
+#include "sim/driver/api.h"
+#include "sim/ptx/ptx.h"
+
+// The buffers that a program offers for the compiler's messages, among its options.
+typedef struct {
+  char *errors;
+  size_t error_capacity;
+} CodeLog;
+
+CUresult code_read_options(unsigned count, const CUjit_option *options, void **values,
+                           CodeLog *log);
+
+// The whole file and a NUL after it. The caller frees `*bytes`.
+CUresult code_read_file(const char *path, char **bytes, size_t *size);
+// The PTX that stands for what the GPU would run of an image. The caller frees `*text`.
+CUresult code_choose(const Image *image, const CodeLog *log, char **text);
+// The caller frees `*module`.
+CUresult code_parse(const char *text, const CodeLog *log, PtxModule **module);
+// Explains a failure of the interpreter, in `log` if there is one, and returns the driver's code.
+CUresult code_failure(const PtxError *error, const char *kernel, const CodeLog *log);

@@ -1,0 +1,42 @@
+// Contexts, each thread's stack of them, and the fault that sticks to one. A Context is never
+// freed, so that whatever outlives it can still ask whether it is active.
+#pragma once
+
+#include "base/map.h"
+#include "sim/driver/device.h"
+
+#include <stdatomic.h>
+
+// An ordinary call reports a fault only once this many operations are queued behind it.
+enum { CONTEXT_FAULT_DELAY = 1024 };
+
+struct Context {
+  Object object;
+  Device *device;
+  bool active;
+  uint64_t id; // a primary context gets a new one after each reset
+  unsigned flags;
+  int retained; // of a primary context
+  atomic_bool peers[SIM_MAX_DEVICES];
+  size_t limits[CU_LIMIT_MAX];
+  CUfunc_cache cache;
+  CUsharedconfig bank_size;
+  struct Stream *legacy_stream;
+  Map thread_streams; // by driver_thread_id
+  struct Heap *heap;
+
+  uint64_t operations; // queued so far
+  CUresult fault;
+  uint64_t fault_operation;
+  bool fault_reported;
+};
+
+// The context behind a handle; NULL means the current one. It may have faulted.
+CUresult context_find(CUcontext handle, Context **context);
+// The current context, for an ordinary call.
+CUresult context_current(Context **context);
+// The fault as an ordinary call sees it, and as one that waits or queries does.
+CUresult context_check(Context *context);
+CUresult context_report(Context *context);
+// Waits for all its work, as the calls that free things do, and reports its fault.
+CUresult context_finish(Context *context);

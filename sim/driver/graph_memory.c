@@ -1,0 +1,86 @@
+#include "sim/driver/graph_memory.h"
+
+#include "sim/driver/pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// A graph's memory keeps its address while it is allocated, or a graph can allocate it again.
+static void remove_if_orphan(Region *region) {
+  if (!region->allocated && !region->owned_by_graph)
+    space_remove(region);
+}
+
+static void replay_allocation(Work *work, UNUSED Stream *stream) {
+  ((MemoryWork *)work)->region->allocated = true;
+}
+
+static void replay_free(Work *work, Stream *stream) {
+  ((MemoryWork *)work)->region->allocated = false;
+  queue_add(stream, work);
+}
+
+static Step step_free(Work *work, UNUSED Operation *operation) {
+  remove_if_orphan(((MemoryWork *)work)->region);
+  return STEP_DONE;
+}
+
+static void destroy_allocation(void *object) {
+  MemoryWork *own = object;
+  own->region->owned_by_graph = false;
+  remove_if_orphan(own->region);
+  object_release(own->region);
+  free((void *)own->description.accessDescs);
+}
+
+static void destroy_free(void *object) {
+  object_release(((MemoryWork *)object)->region);
+}
+
+CUresult graph_memory_new_allocation(CUDA_MEM_ALLOC_NODE_PARAMS *description, Work **work) {
+  static const WorkKind kind = {CU_GRAPH_NODE_TYPE_MEM_ALLOC, .replay = replay_allocation};
+  Device *device;
+  Region *region;
+  unsigned char access[SIM_MAX_DEVICES] = {0};
+  REQUIRE_VALUE(description);
+  TRY(device_at(&description->poolProps.location, &device));
+  TRY(space_grant(access, device, description->accessDescs, description->accessDescCount));
+  access[device->ordinal] = SPACE_READ_WRITE;
+  pool_make_room(device, description->bytesize);
+  TRY(space_allocate(REGION_GRAPH, NULL, device, description->bytesize, &region));
+  memcpy(region->access, access, sizeof access);
+  region->owned_by_graph = true;
+  description->dptr = region->start;
+  MemoryWork *own = queue_new_work(sizeof *own, &kind, NULL, destroy_allocation);
+  own->region = object_retain(region);
+  own->description = *description;
+  size_t grants_size = description->accessDescCount * sizeof *description->accessDescs;
+  own->description.accessDescs =
+      grants_size ? memory_copy(description->accessDescs, grants_size) : NULL;
+  *work = &own->work;
+  return CUDA_SUCCESS;
+}
+
+static Work *new_free(Region *region) {
+  static const WorkKind kind = {CU_GRAPH_NODE_TYPE_MEM_FREE, step_free, replay_free};
+  MemoryWork *own = queue_new_work(sizeof *own, &kind, NULL, destroy_free);
+  own->region = object_retain(region);
+  return &own->work;
+}
+
+CUresult graph_memory_new_free(CUdeviceptr address, Work **work) {
+  Region *region = space_find(address);
+  REQUIRE_VALUE(region && region->start == address && region->kind == REGION_GRAPH);
+  *work = new_free(region);
+  return CUDA_SUCCESS;
+}
+
+void graph_memory_free(Region *region, Stream *stream) {
+  if (stream) {
+    region->freed_in_stream = stream->id;
+    replay_free(new_free(region), stream);
+  } else {
+    region->allocated = false;
+    remove_if_orphan(region);
+  }
+}

@@ -1,0 +1,315 @@
+#include "sim/driver/library.h"
+
+#include "image/parameters.h"
+#include "image/payload.h"
+#include "sim/driver/function.h"
+#include "sim/driver/message.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct {
+  Object object;
+  Image image;        // its own copy
+  PtxModule *catalog; // any PTX of the image, for the names in it; may be NULL
+  Map modules;        // by their context's id, each with a reference
+  Map kernels;        // by name, each with a reference
+} Library;
+
+typedef struct {
+  Object object;
+  Library *library;
+  char *name;
+  ARRAY(PtxParameter) parameters;
+  FunctionSettings settings[SIM_MAX_DEVICES];
+} Kernel;
+
+static void destroy_kernel(void *object) {
+  Kernel *kernel = object;
+  free(kernel->name);
+  free(kernel->parameters.items);
+}
+
+static void destroy_library(void *object) {
+  Library *library = object;
+  map_clear(&library->modules, object_release);
+  map_clear(&library->kernels, object_release);
+  if (library->catalog)
+    ptx_module_free(library->catalog);
+  free((void *)library->image.data);
+}
+
+static PtxModule *read_catalog(const Image *image) {
+  PtxModule *catalog = NULL;
+  ImageEntry entry;
+  for (ImageCursor cursor = {0}; !catalog && image_next_entry(image, &cursor, &entry);) {
+    ImagePayload text = image_ptx(&entry);
+    PtxError error;
+    catalog = text.data ? ptx_module_parse(text.data, text.size, &error) : NULL;
+    free(text.data);
+  }
+  return catalog;
+}
+
+static CUresult load(CUlibrary *handle, Image image) {
+  REQUIRE_VALUE(handle);
+  REQUIRE(image.kind != IMAGE_UNKNOWN && image.kind != IMAGE_WRAPPER, CUDA_ERROR_INVALID_IMAGE);
+  Library *library = object_scoped(object_new(sizeof *library, NULL, destroy_library));
+  library->image = image;
+  library->image.data = memcpy(memory_new(image.size + 1), image.data, image.size);
+  library->catalog = read_catalog(&library->image);
+  *handle = object_open(library, HANDLE_LIBRARY);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryLoadData(CUlibrary *handle, const void *code, CUjit_option *options,
+                           void **values, unsigned count, UNUSED CUlibraryOption *library_options,
+                           UNUSED void **library_values, UNUSED unsigned library_count) {
+  ENTER();
+  CodeLog log;
+  REQUIRE_VALUE(code);
+  TRY(code_read_options(count, options, values, &log));
+  return load(handle, image_from_pointer(code));
+}
+
+CUresult cuLibraryLoadFromFile(CUlibrary *handle, const char *path, CUjit_option *options,
+                               void **values, unsigned count,
+                               UNUSED CUlibraryOption *library_options,
+                               UNUSED void **library_values, UNUSED unsigned library_count) {
+  ENTER();
+  CodeLog log;
+  char *bytes;
+  size_t size;
+  TRY(code_read_options(count, options, values, &log));
+  TRY(code_read_file(path, &bytes, &size));
+  CUresult result = load(handle, image_from_bytes(bytes, size));
+  free(bytes);
+  return result;
+}
+
+static CUresult find_library(CUlibrary handle, Library **library) {
+  *library = object_find(handle, HANDLE_LIBRARY);
+  return *library ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+static CUresult find_kernel(CUkernel handle, Kernel **kernel) {
+  *kernel = object_find(handle, HANDLE_KERNEL);
+  return *kernel ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuLibraryUnload(CUlibrary handle) {
+  ENTER();
+  Library *library;
+  TRY(find_library(handle, &library));
+  object_close(object_scoped(object_retain(library)));
+  MAP_EACH (kernel, &library->kernels)
+    object_close(map_value(kernel));
+  MAP_EACH (module, &library->modules)
+    module_unload(map_value(module));
+  return CUDA_SUCCESS;
+}
+
+static CUresult module_in(Library *library, Context *context, Module **module) {
+  *module = map_get_number(&library->modules, context->id);
+  if (*module)
+    return CUDA_SUCCESS;
+  TRY(module_load(context, &library->image, NULL, module));
+  (*module)->of_library = true;
+  map_put_number(&library->modules, context->id, object_retain(*module));
+  return CUDA_SUCCESS;
+}
+
+static CUresult current_module(CUlibrary handle, Module **module) {
+  Library *library;
+  Context *context;
+  TRY(find_library(handle, &library));
+  TRY(context_current(&context));
+  return module_in(library, context, module);
+}
+
+CUresult library_function(CUkernel handle, Context *context, Function **function) {
+  Kernel *kernel;
+  Module *module;
+  TRY(find_kernel(handle, &kernel));
+  TRY(module_in(kernel->library, context, &module));
+  TRY(module_function(module, kernel->name, function));
+  (*function)->inherited = kernel->settings[context->device->ordinal];
+  return CUDA_SUCCESS;
+}
+
+// False if the library has no kernel of that name.
+static bool read_parameters(const Library *library, Kernel *kernel) {
+  const PtxKernel *code = library->catalog ? ptx_kernel_find(library->catalog, kernel->name) : NULL;
+  for (size_t i = 0; code && i < code->parameter_count; i++)
+    ARRAY_PUSH(kernel->parameters, code->parameters[i]);
+  if (code)
+    return true;
+  ImageParameter found[IMAGE_MAX_PARAMETERS];
+  int count = image_parameters(&library->image, kernel->name, 0, found, COUNT_OF(found));
+  for (int i = 0; i < count && i < IMAGE_MAX_PARAMETERS; i++)
+    ARRAY_PUSH(kernel->parameters, (PtxParameter){found[i].offset, found[i].size});
+  return count >= 0;
+}
+
+CUresult cuLibraryGetKernel(CUkernel *handle, CUlibrary library_handle, const char *name) {
+  ENTER();
+  Library *library;
+  REQUIRE_VALUE(handle && name);
+  TRY(find_library(library_handle, &library));
+  Kernel *kernel = map_get(&library->kernels, name, strlen(name));
+  if (!kernel) {
+    kernel = object_scoped(object_new(sizeof *kernel, NULL, destroy_kernel));
+    kernel->library = library;
+    kernel->name = memory_copy_string(name);
+    REQUIRE(read_parameters(library, kernel), CUDA_ERROR_NOT_FOUND);
+    map_put(&library->kernels, name, strlen(name), object_retain(kernel));
+  }
+  *handle = object_open(kernel, HANDLE_KERNEL);
+  return CUDA_SUCCESS;
+}
+
+static CUresult find_catalog(CUlibrary handle, const PtxModule **catalog) {
+  Library *library;
+  TRY(find_library(handle, &library));
+  *catalog = library->catalog;
+  return *catalog ? CUDA_SUCCESS : message_unsupported("listing kernels without valid PTX");
+}
+
+CUresult cuLibraryGetKernelCount(unsigned *count, CUlibrary handle) {
+  ENTER();
+  const PtxModule *catalog;
+  REQUIRE_VALUE(count);
+  TRY(find_catalog(handle, &catalog));
+  *count = ptx_kernel_count(catalog);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryEnumerateKernels(CUkernel *kernels, unsigned count, CUlibrary handle) {
+  ENTER();
+  const PtxModule *catalog;
+  REQUIRE_VALUE(kernels);
+  TRY(find_catalog(handle, &catalog));
+  for (size_t i = 0; i < count && i < ptx_kernel_count(catalog); i++)
+    TRY(cuLibraryGetKernel(&kernels[i], handle, ptx_kernel_at(catalog, i)->name));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetModule(CUmodule *handle, CUlibrary library) {
+  ENTER();
+  Module *module;
+  REQUIRE_VALUE(handle);
+  TRY(current_module(library, &module));
+  *handle = (CUmodule)module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary library,
+                            const char *name) {
+  ENTER();
+  Module *module;
+  TRY(current_module(library, &module));
+  return module_variable(module, name, address, size);
+}
+
+CUresult cuLibraryGetManaged(CUdeviceptr *address, size_t *size, CUlibrary library,
+                             const char *name) {
+  ENTER();
+  Module *module;
+  TRY(current_module(library, &module));
+  TRY(module_variable(module, name, address, size));
+  return ptx_variable_find(module->ptx, name)->managed ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuKernelGetFunction(CUfunction *handle, CUkernel kernel) {
+  ENTER();
+  Context *context;
+  Function *function;
+  REQUIRE_VALUE(handle);
+  TRY(context_current(&context));
+  TRY(library_function(kernel, context, &function));
+  *handle = (CUfunction)function;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetLibrary(CUlibrary *library, CUkernel handle) {
+  ENTER();
+  Kernel *kernel;
+  REQUIRE_VALUE(library);
+  TRY(find_kernel(handle, &kernel));
+  *library = (CUlibrary)kernel->library;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetName(const char **name, CUkernel handle) {
+  ENTER();
+  Kernel *kernel;
+  REQUIRE_VALUE(name);
+  TRY(find_kernel(handle, &kernel));
+  *name = kernel->name;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelGetParamInfo(CUkernel handle, size_t index, size_t *offset, size_t *size) {
+  ENTER();
+  Kernel *kernel;
+  TRY(find_kernel(handle, &kernel));
+  return function_parameter(kernel->parameters.items, kernel->parameters.count, index, offset,
+                            size);
+}
+
+CUresult cuKernelGetParamCount(CUkernel handle, size_t *count) {
+  ENTER();
+  Kernel *kernel;
+  REQUIRE_VALUE(count);
+  TRY(find_kernel(handle, &kernel));
+  *count = kernel->parameters.count;
+  return CUDA_SUCCESS;
+}
+
+// The function in some context of the device: the current one, or else the primary one.
+static CUresult function_on(CUkernel handle, CUdevice ordinal, Function **function) {
+  Device *device;
+  Context *context;
+  TRY(device_find(ordinal, &device));
+  if (context_find(NULL, &context) != CUDA_SUCCESS || context->device != device)
+    context = device->primary;
+  if (context && context->active)
+    return library_function(handle, context, function);
+  message_unsupported("a kernel's attributes on a device that has no context");
+  return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuKernelGetAttribute(int *value, CUfunction_attribute attribute, CUkernel handle,
+                              CUdevice ordinal) {
+  ENTER();
+  Function *function;
+  TRY(function_on(handle, ordinal, &function));
+  return cuFuncGetAttribute(value, attribute, (CUfunction)function);
+}
+
+CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel handle,
+                              CUdevice ordinal) {
+  ENTER();
+  Kernel *kernel;
+  Device *device;
+  TRY(find_kernel(handle, &kernel));
+  TRY(device_find(ordinal, &device));
+  TRY(function_set(&kernel->settings[ordinal], attribute, value, 0));
+  // Its functions inherit the setting, unless they have one of their own.
+  MAP_EACH (entry, &kernel->library->modules) {
+    Module *module = map_value(entry);
+    Function *function = map_get(&module->functions, kernel->name, strlen(kernel->name));
+    if (function && module->object.context->device == device)
+      function->inherited = kernel->settings[ordinal];
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuKernelSetCacheConfig(CUkernel handle, CUfunc_cache cache, CUdevice ordinal) {
+  ENTER();
+  Kernel *kernel;
+  Device *device;
+  REQUIRE_VALUE(cache <= CU_FUNC_CACHE_PREFER_EQUAL);
+  TRY(find_kernel(handle, &kernel));
+  return device_find(ordinal, &device);
+}

@@ -1,0 +1,86 @@
+// The linker. Its output is no cubin, but the PTX of its inputs end to end, which loads like one.
+#include "base/text.h"
+#include "sim/driver/code.h"
+#include "sim/driver/context.h"
+#include "sim/driver/message.h"
+
+#include <stdlib.h>
+
+typedef struct {
+  Object object;
+  CodeLog log;
+  Text output;
+} Link;
+
+static void destroy_link(void *object) {
+  free(((Link *)object)->output.data);
+}
+
+static CUresult find_link(CUlinkState handle, Link **link) {
+  *link = object_find(handle, HANDLE_LINK);
+  return *link ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuLinkCreate_v2(unsigned count, CUjit_option *options, void **values,
+                         CUlinkState *handle) {
+  ENTER();
+  Context *context;
+  TRY(context_current(&context));
+  REQUIRE_VALUE(handle);
+  Link *link = object_scoped(object_new(sizeof *link, NULL, destroy_link));
+  TRY(code_read_options(count, options, values, &link->log));
+  *handle = object_open(link, HANDLE_LINK);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLinkAddData_v2(CUlinkState handle, CUjitInputType type, void *data, size_t size,
+                          const char *name, UNUSED unsigned count, UNUSED CUjit_option *options,
+                          UNUSED void **values) {
+  ENTER();
+  Link *link;
+  char *text;
+  TRY(find_link(handle, &link));
+  REQUIRE_VALUE(data && size && type < CU_JIT_NUM_INPUT_TYPES);
+  if (type != CU_JIT_INPUT_PTX && type != CU_JIT_INPUT_CUBIN && type != CU_JIT_INPUT_FATBINARY)
+    return message_unsupported("%s is an object, a library or LTO code", name ? name : "the input");
+  Image image = image_from_bytes(data, size);
+  CUresult chosen = code_choose(&image, &link->log, &text);
+  REQUIRE(chosen != CUDA_ERROR_INVALID_IMAGE || type != CU_JIT_INPUT_PTX, CUDA_ERROR_INVALID_PTX);
+  TRY(chosen);
+  text_append(&link->output, "%s\n", text);
+  free(text);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLinkAddFile_v2(CUlinkState handle, CUjitInputType type, const char *path, unsigned count,
+                          CUjit_option *options, void **values) {
+  ENTER();
+  char *bytes;
+  size_t size;
+  TRY(code_read_file(path, &bytes, &size));
+  CUresult result = cuLinkAddData_v2(handle, type, bytes, size, path, count, options, values);
+  free(bytes);
+  return result;
+}
+
+CUresult cuLinkComplete(CUlinkState handle, void **output, size_t *size) {
+  ENTER();
+  Link *link;
+  PtxModule *linked;
+  TRY(find_link(handle, &link));
+  REQUIRE_VALUE(output && link->output.data);
+  TRY(code_parse(link->output.data, &link->log, &linked));
+  ptx_module_free(linked);
+  *output = link->output.data;
+  if (size)
+    *size = link->output.length + 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLinkDestroy(CUlinkState handle) {
+  ENTER();
+  Link *link;
+  TRY(find_link(handle, &link));
+  object_close(link);
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,207 @@
+#include "sim/driver/module.h"
+
+#include "sim/driver/queue.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void release_function(void *function) {
+  object_close(function);
+  object_release(function);
+}
+
+static void remove_variables(Module *module) {
+  ARRAY_EACH (variable, module->variables) {
+    space_remove(*variable);
+    object_release(*variable);
+  }
+  module->variables.count = 0;
+}
+
+static void destroy_module(void *object) {
+  Module *module = object;
+  remove_variables(module);
+  free(module->variables.items);
+  map_clear(&module->functions, release_function);
+  if (module->ptx)
+    ptx_module_free(module->ptx);
+}
+
+static CUresult place_variables(Module *module) {
+  Context *context = module->object.context;
+  for (size_t i = 0; i < ptx_variable_count(module->ptx); i++) {
+    PtxVariable *variable = ptx_variable_at(module->ptx, i);
+    uint64_t slack = variable->alignment > DEVICE_ALIGNMENT ? variable->alignment : 0;
+    Region *region;
+    TRY(space_allocate(variable->managed ? REGION_MANAGED : REGION_DEVICE, context, context->device,
+                       (variable->size ?: 1) + slack, &region));
+    region->internal = true;
+    variable->address = round_up(region->start, slack ?: 1);
+    ARRAY_PUSH(module->variables, object_retain(region));
+  }
+  for (size_t i = 0; i < module->variables.count; i++) {
+    const PtxVariable *variable = ptx_variable_at(module->ptx, i);
+    ptx_variable_initialize(variable, space_bytes(module->variables.items[i], variable->address));
+  }
+  return CUDA_SUCCESS;
+}
+
+// A real driver compiles every kernel now. One that is valid but beyond the interpreter only fails
+// when it is launched.
+static CUresult check_kernels(const Module *module, const CodeLog *log) {
+  for (size_t i = 0; i < ptx_kernel_count(module->ptx); i++) {
+    const PtxKernel *code = ptx_kernel_at(module->ptx, i);
+    PtxError error;
+    if (!ptx_kernel_prepare(code, NULL, &error) && error.status != PTX_UNSUPPORTED)
+      return code_failure(&error, code->name, log);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult module_load(Context *context, const Image *image, const CodeLog *log, Module **module) {
+  char *text;
+  TRY(code_choose(image, log, &text));
+  *module = object_scoped(object_new(sizeof **module, context, destroy_module));
+  (*module)->uses_heap = strstr(text, " malloc");
+  CUresult parsed = code_parse(text, log, &(*module)->ptx);
+  free(text);
+  TRY(parsed);
+  TRY(place_variables(*module));
+  TRY(check_kernels(*module, log));
+  object_open(*module, HANDLE_MODULE);
+  return CUDA_SUCCESS;
+}
+
+void module_unload(Module *module) {
+  object_scoped(object_retain(module));
+  object_close(module);
+  MAP_EACH (function, &module->functions)
+    object_close(map_value(function));
+  queue_wait_context(module->object.context);
+  remove_variables(module);
+}
+
+CUresult module_function(Module *module, const char *name, Function **function) {
+  REQUIRE_VALUE(function && name);
+  Function *found = map_get(&module->functions, name, strlen(name));
+  if (!found) {
+    const PtxKernel *code = ptx_kernel_find(module->ptx, name);
+    REQUIRE(code, CUDA_ERROR_NOT_FOUND);
+    found = object_new(sizeof *found, module->object.context, NULL);
+    found->module = module;
+    found->code = code;
+    map_put(&module->functions, name, strlen(name), object_open(found, HANDLE_FUNCTION));
+  }
+  *function = found;
+  return CUDA_SUCCESS;
+}
+
+CUresult module_variable(Module *module, const char *name, CUdeviceptr *address, size_t *size) {
+  REQUIRE_VALUE(name && (address || size));
+  const PtxVariable *variable = ptx_variable_find(module->ptx, name);
+  REQUIRE(variable, CUDA_ERROR_NOT_FOUND);
+  if (address)
+    *address = variable->address;
+  if (size)
+    *size = variable->size;
+  return CUDA_SUCCESS;
+}
+
+static CUresult load_here(CUmodule *handle, Image image, const CodeLog *log) {
+  Context *context;
+  Module *module;
+  TRY(context_current(&context));
+  REQUIRE_VALUE(handle);
+  TRY(module_load(context, &image, log, &module));
+  *handle = (CUmodule)module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *handle, const void *image, unsigned option_count,
+                            CUjit_option *options, void **values) {
+  ENTER();
+  CodeLog log;
+  REQUIRE_VALUE(image);
+  TRY(code_read_options(option_count, options, values, &log));
+  return load_here(handle, image_from_pointer(image), &log);
+}
+
+CUresult cuModuleLoadData(CUmodule *handle, const void *image) {
+  ENTER();
+  return cuModuleLoadDataEx(handle, image, 0, NULL, NULL);
+}
+
+CUresult cuModuleLoadFatBinary(CUmodule *handle, const void *image) {
+  ENTER();
+  return cuModuleLoadData(handle, image);
+}
+
+CUresult cuModuleLoad(CUmodule *handle, const char *path) {
+  ENTER();
+  char *bytes;
+  size_t size;
+  TRY(code_read_file(path, &bytes, &size));
+  CUresult result = load_here(handle, image_from_bytes(bytes, size), NULL);
+  free(bytes);
+  return result;
+}
+
+static CUresult find_module(CUmodule handle, Module **module) {
+  *module = object_find(handle, HANDLE_MODULE);
+  REQUIRE(*module, CUDA_ERROR_INVALID_HANDLE);
+  return context_check((*module)->object.context);
+}
+
+CUresult cuModuleUnload(CUmodule handle) {
+  ENTER();
+  Module *module;
+  TRY(find_module(handle, &module));
+  REQUIRE(!module->of_library, CUDA_ERROR_NOT_PERMITTED);
+  module_unload(module);
+  return context_report(module->object.context);
+}
+
+CUresult cuModuleGetFunction(CUfunction *handle, CUmodule module_handle, const char *name) {
+  ENTER();
+  Module *module;
+  Function *function;
+  REQUIRE_VALUE(handle);
+  TRY(find_module(module_handle, &module));
+  TRY(module_function(module, name, &function));
+  *handle = (CUfunction)function;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunctionCount(unsigned *count, CUmodule handle) {
+  ENTER();
+  Module *module;
+  REQUIRE_VALUE(count);
+  TRY(find_module(handle, &module));
+  *count = ptx_kernel_count(module->ptx);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleEnumerateFunctions(CUfunction *functions, unsigned count, CUmodule handle) {
+  ENTER();
+  Module *module;
+  REQUIRE_VALUE(functions);
+  TRY(find_module(handle, &module));
+  for (size_t i = 0; i < count && i < ptx_kernel_count(module->ptx); i++)
+    TRY(cuModuleGetFunction(&functions[i], handle, ptx_kernel_at(module->ptx, i)->name));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule handle,
+                              const char *name) {
+  ENTER();
+  Module *module;
+  TRY(find_module(handle, &module));
+  return module_variable(module, name, address, size);
+}
+
+CUresult cuModuleGetLoadingMode(CUmoduleLoadingMode *mode) {
+  ENTER();
+  REQUIRE_VALUE(mode);
+  *mode = CU_MODULE_LAZY_LOADING;
+  return CUDA_SUCCESS;
+}

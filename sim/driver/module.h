@@ -1,0 +1,34 @@
+// Modules, which are code loaded into one context, and their functions.
+#pragma once
+
+#include "sim/driver/code.h"
+#include "sim/driver/space.h"
+
+#include "base/memory.h"
+
+typedef struct {
+  Object object;
+  PtxModule *ptx;
+  ARRAY(Region *) variables;
+  Map functions; // by name, each with a reference
+  bool uses_heap, of_library;
+} Module;
+
+// What a program has set with cuFuncSetAttribute or cuKernelSetAttribute.
+typedef struct {
+  int values[CU_FUNC_ATTRIBUTE_MAX];
+  bool given[CU_FUNC_ATTRIBUTE_MAX];
+} FunctionSettings;
+
+typedef struct {
+  Object object;
+  Module *module; // whoever keeps a function must retain its module too
+  const PtxKernel *code;
+  FunctionSettings settings, inherited; // its own, and those of its CUkernel
+} Function;
+
+CUresult module_load(Context *context, const Image *image, const CodeLog *log, Module **module);
+// Waits for its context's work, and frees its variables.
+void module_unload(Module *module);
+CUresult module_function(Module *module, const char *name, Function **function);
+CUresult module_variable(Module *module, const char *name, CUdeviceptr *address, size_t *size);

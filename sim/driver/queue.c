@@ -1,0 +1,201 @@
+#include "sim/driver/queue.h"
+
+#include "sim/driver/stream.h"
+
+#include <stdlib.h>
+
+// A full stream holds its caller back until this many operations have left it.
+enum { ROOM_TO_MAKE = CONTEXT_FAULT_DELAY / 4 };
+
+static ARRAY(Stream *) busy; // the streams that hold operations, each with a reference
+static pthread_cond_t work_arrived = PTHREAD_COND_INITIALIZER;
+static pthread_cond_t work_finished = PTHREAD_COND_INITIALIZER;
+static bool woken;
+
+void *queue_new_work(size_t size, const WorkKind *kind, Context *context, void (*destroy)(void *)) {
+  Work *work = object_new(size, context, destroy);
+  work->kind = kind;
+  object_scoped(work);
+  return work;
+}
+
+void queue_wake(void) {
+  woken = true;
+  pthread_cond_signal(&work_arrived);
+}
+
+// The legacy stream and the blocking streams of its context take turns.
+static bool take_turns(const Stream *one, const Stream *other) {
+  return one->object.context == other->object.context && one->legacy != other->legacy &&
+         !((one->flags | other->flags) & CU_STREAM_NON_BLOCKING);
+}
+
+void queue_order(Operation *operation, Operation *earlier) {
+  if (earlier && !earlier->done)
+    ARRAY_PUSH(operation->awaited, object_retain(earlier));
+}
+
+Operation *queue_add(Stream *stream, Work *work) {
+  Context *context = stream->object.context;
+  Operation *operation = object_new(sizeof *operation, context, NULL);
+  operation->work = object_retain(work);
+  operation->serial = ++context->operations;
+  ARRAY_EACH (other, busy)
+    if (take_turns(stream, *other))
+      queue_order(operation, (*other)->last);
+  if (stream->last) {
+    stream->last->next = operation;
+  } else {
+    stream->first = operation;
+    ARRAY_PUSH(busy, object_retain(stream));
+    queue_wake();
+  }
+  stream->last = operation;
+  stream->depth++;
+  return operation;
+}
+
+static void stick(Context *context, CUresult fault, uint64_t serial) {
+  if (context->fault)
+    return;
+  context->fault = fault;
+  context->fault_operation = serial;
+}
+
+Step queue_fault(Operation *operation, CUresult fault) {
+  stick(operation->object.context, fault, operation->serial);
+  // A graph's node may run in another context than its stream's.
+  Context *own = operation->work->object.context;
+  if (own)
+    stick(own, fault, own->operations);
+  return STEP_DONE;
+}
+
+static Step take_step(Operation *operation) {
+  Work *work = operation->work;
+  if (operation->object.context->fault && !(work && work->kind->outlives_fault))
+    return STEP_DONE;
+  ARRAY_EACH (earlier, operation->awaited)
+    if (!(*earlier)->done)
+      return STEP_BLOCKED;
+  return work && work->kind->step ? work->kind->step(work, operation) : STEP_DONE;
+}
+
+static void finish_first(Stream *stream) {
+  Operation *operation = stream->first;
+  stream->first = operation->next;
+  if (--stream->depth == 0)
+    stream->last = NULL;
+  operation->done = true;
+  operation->finish_time = driver_nanoseconds();
+  if (operation->watched)
+    pthread_cond_broadcast(&work_finished);
+  ARRAY_EACH (earlier, operation->awaited)
+    object_release(*earlier);
+  free(operation->awaited.items);
+  object_release(operation->state);
+  object_release(operation->work);
+  object_release(operation);
+}
+
+// Gives each stream one step, and returns the liveliest outcome. A step may drop the lock, and
+// other threads then only append to `busy`.
+static Step take_round(void) {
+  Step liveliest = STEP_BLOCKED;
+  for (size_t i = 0; i < busy.count;) {
+    Stream *stream = busy.items[i];
+    Step step = take_step(stream->first);
+    liveliest = step < liveliest ? step : liveliest;
+    if (step == STEP_DONE)
+      finish_first(stream);
+    if (stream->first) {
+      i++;
+    } else {
+      busy.items[i] = busy.items[--busy.count];
+      object_release(stream);
+    }
+  }
+  return liveliest;
+}
+
+static void *execute(UNUSED void *argument) {
+  pthread_setname_np(pthread_self(), "simulated-gpu");
+  driver_lock();
+  for (;;) {
+    woken = false;
+    Step step = take_round();
+    if (step == STEP_POLLING)
+      driver_wait_briefly(&work_arrived);
+    else if (step == STEP_BLOCKED && !woken)
+      driver_wait(&work_arrived);
+  }
+  return NULL;
+}
+
+bool queue_start(void) {
+  return driver_start_thread(execute, NULL);
+}
+
+static bool comes_before(const Stream *stream, const void *waiter) {
+  return stream == waiter || (((const Stream *)waiter)->legacy && take_turns(stream, waiter));
+}
+
+bool queue_idle(const Stream *stream) {
+  ARRAY_EACH (other, busy)
+    if (comes_before(*other, stream))
+      return false;
+  return true;
+}
+
+bool queue_all_idle(void) {
+  return busy.count == 0;
+}
+
+void queue_wait(Operation *operation) {
+  if (!operation)
+    return;
+  object_retain(operation);
+  operation->watched = true;
+  while (!operation->done)
+    driver_wait(&work_finished);
+  object_release(operation);
+}
+
+// Waits for the present work of the streams that `chosen` picks. Later work does not count, or a
+// busy thread could hold another for ever.
+static void wait_for_streams(bool (*chosen)(const Stream *, const void *), const void *argument) {
+  Operation goal = {0};
+  ARRAY_EACH (stream, busy)
+    if (chosen(*stream, argument))
+      queue_order(&goal, (*stream)->last);
+  ARRAY_EACH (last, goal.awaited) {
+    queue_wait(*last);
+    object_release(*last);
+  }
+  free(goal.awaited.items);
+}
+
+static bool belongs_to(const Stream *stream, const void *context) {
+  return stream->object.context == context;
+}
+
+void queue_wait_stream(Stream *stream) {
+  wait_for_streams(comes_before, stream);
+}
+
+void queue_wait_context(const Context *context) {
+  wait_for_streams(belongs_to, context);
+}
+
+void queue_wait_for_room(Stream *stream) {
+  if (stream->depth < CONTEXT_FAULT_DELAY)
+    return;
+  Operation *operation = stream->first;
+  for (size_t i = CONTEXT_FAULT_DELAY - ROOM_TO_MAKE; i < stream->depth; i++)
+    operation = operation->next;
+  queue_wait(operation);
+}
+
+void queue_pause(void) {
+  driver_wait_briefly(&work_finished);
+}

@@ -1,0 +1,199 @@
+#include "sim/driver/stream.h"
+
+#include "sim/driver/capture.h"
+#include "sim/driver/pool.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static _Thread_local bool default_is_per_thread;
+
+void stream_default_per_thread(bool per_thread) {
+  default_is_per_thread = per_thread;
+}
+
+static void destroy_stream(void *object) {
+  Stream *stream = object;
+  map_clear(&stream->attributes, free);
+  free(stream->frontier.items);
+}
+
+static Stream *new_stream(Context *context) {
+  Stream *stream = object_new(sizeof *stream, context, destroy_stream);
+  stream->id = driver_new_id();
+  return stream;
+}
+
+static Stream *legacy_stream(Context *context) {
+  if (!context->legacy_stream) {
+    context->legacy_stream = new_stream(context);
+    context->legacy_stream->legacy = true;
+  }
+  return context->legacy_stream;
+}
+
+static Stream *thread_stream(Context *context) {
+  Stream *stream = map_get_number(&context->thread_streams, driver_thread_id());
+  if (!stream) {
+    stream = new_stream(context);
+    map_put_number(&context->thread_streams, driver_thread_id(), stream);
+  }
+  return stream;
+}
+
+CUresult stream_find(CUstream handle, Stream **stream) {
+  if (!handle)
+    handle = default_is_per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
+  if (handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
+    Context *context;
+    TRY(context_find(NULL, &context));
+    *stream = handle == CU_STREAM_LEGACY ? legacy_stream(context) : thread_stream(context);
+  } else {
+    *stream = object_find(handle, HANDLE_STREAM);
+    REQUIRE(*stream, CUDA_ERROR_INVALID_HANDLE);
+  }
+  object_scoped(object_retain(*stream));
+  return CUDA_SUCCESS;
+}
+
+CUresult stream_for_work(CUstream handle, Stream **stream) {
+  TRY(stream_find(handle, stream));
+  queue_wait_for_room(*stream);
+  TRY(context_check((*stream)->object.context));
+  return capture_check_stream(*stream);
+}
+
+CUresult stream_submit(Stream *stream, Work *work) {
+  if (stream->capture)
+    capture_add(stream, work);
+  else
+    queue_add(stream, work);
+  return CUDA_SUCCESS;
+}
+
+CUresult stream_finish(Stream *stream) {
+  // Only a mark in its queue makes another stream wait for the legacy one.
+  if (stream->legacy)
+    queue_wait_stream(stream);
+  else
+    queue_wait(queue_add(stream, NULL));
+  return context_report(stream->object.context);
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *handle, unsigned flags, int priority) {
+  ENTER();
+  Context *context;
+  TRY(context_current(&context));
+  REQUIRE_VALUE(handle && !(flags & ~CU_STREAM_NON_BLOCKING));
+  Stream *stream = object_scoped(new_stream(context));
+  stream->flags = flags;
+  stream->priority = priority < DEVICE_HIGHEST_PRIORITY ? DEVICE_HIGHEST_PRIORITY
+                     : priority > 0                     ? 0
+                                                        : priority;
+  *handle = object_open(stream, HANDLE_STREAM);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *handle, unsigned flags) {
+  return cuStreamCreateWithPriority(handle, flags, 0);
+}
+
+CUresult cuStreamDestroy_v2(CUstream handle) {
+  ENTER();
+  Stream *stream = object_find(handle, HANDLE_STREAM);
+  REQUIRE(stream, CUDA_ERROR_INVALID_HANDLE);
+  TRY(context_check(stream->object.context));
+  capture_forget_stream(stream);
+  object_close(stream);
+  return CUDA_SUCCESS;
+}
+
+static CUresult find_to_watch(CUstream handle, Stream **stream) {
+  TRY(stream_find(handle, stream));
+  TRY(capture_check_stream(*stream));
+  TRY(capture_forbid_on(*stream));
+  return capture_forbid_unsafe_call();
+}
+
+CUresult cuStreamQuery(CUstream handle) {
+  ENTER();
+  Stream *stream;
+  TRY(find_to_watch(handle, &stream));
+  if (!queue_idle(stream))
+    driver_yield();
+  TRY(context_report(stream->object.context));
+  return queue_idle(stream) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  ENTER();
+  Stream *stream;
+  TRY(find_to_watch(handle, &stream));
+  queue_wait_stream(stream);
+  pool_release_spare();
+  return context_report(stream->object.context);
+}
+
+// Defines the body of a call that reads one value from a stream.
+#define ANSWER(handle, output, value)  \
+  ENTER();                             \
+  Stream *stream;                      \
+  TRY(stream_find((handle), &stream)); \
+  REQUIRE_VALUE(output);               \
+  *(output) = (value);                 \
+  return CUDA_SUCCESS
+
+CUresult cuStreamGetFlags(CUstream handle, unsigned *flags) {
+  ANSWER(handle, flags, stream->flags);
+}
+
+CUresult cuStreamGetPriority(CUstream handle, int *priority) {
+  ANSWER(handle, priority, stream->priority);
+}
+
+CUresult cuStreamGetId(CUstream handle, unsigned long long *id) {
+  ANSWER(handle, id, stream->id);
+}
+
+CUresult cuStreamGetDevice(CUstream handle, CUdevice *device) {
+  ANSWER(handle, device, stream->object.context->device->ordinal);
+}
+
+CUresult cuStreamGetCtx(CUstream handle, CUcontext *context) {
+  ANSWER(handle, context, (CUcontext)stream->object.context);
+}
+
+CUresult cuStreamGetCtx_v2(CUstream handle, CUcontext *context, CUgreenCtx *green) {
+  if (green)
+    *green = NULL;
+  ANSWER(handle, context, (CUcontext)stream->object.context);
+}
+
+CUresult cuStreamGetGreenCtx(CUstream handle, CUgreenCtx *green) {
+  ANSWER(handle, green, NULL);
+}
+
+// A stream's attributes are hints about caches and scheduling: they are kept, and change nothing.
+CUresult cuStreamSetAttribute(CUstream handle, CUstreamAttrID id, const CUstreamAttrValue *value) {
+  ENTER();
+  Stream *stream;
+  TRY(stream_find(handle, &stream));
+  REQUIRE_VALUE(value);
+  if (id == CU_STREAM_ATTRIBUTE_PRIORITY)
+    stream->priority = value->priority;
+  else
+    free(map_put_number(&stream->attributes, id, memory_copy(value, sizeof *value)));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetAttribute(CUstream handle, CUstreamAttrID id, CUstreamAttrValue *value) {
+  ENTER();
+  Stream *stream;
+  TRY(stream_find(handle, &stream));
+  REQUIRE_VALUE(value);
+  const CUstreamAttrValue *kept = map_get_number(&stream->attributes, id);
+  *value = kept ? *kept : (CUstreamAttrValue){0};
+  if (id == CU_STREAM_ATTRIBUTE_PRIORITY)
+    value->priority = stream->priority;
+  return CUDA_SUCCESS;
+}
