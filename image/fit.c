@@ -13,7 +13,7 @@ static const struct {
 } KINDS[] = {{IMAGE_CUBIN, "sm_"}, {IMAGE_PTX, "compute_"}, {IMAGE_LTO, "lto_"}};
 enum { KIND_COUNT = sizeof KINDS / sizeof *KINDS };
 
-// From the release notes in NVIDIA's PTX manual.
+// Each version of PTX, with the first driver that compiles it.
 static const struct {
   unsigned driver, isa;
 } RELEASES[] = {

@@ -27,7 +27,7 @@ enum {
   TURING_MAJOR = 7,
 };
 static const int64_t BEYOND_ANY_GPU = INT64_C(1) << 44;
-static const int64_t WHOLE_WARP = 0xffffffff, HALF_WARP = 0xffff;
+static const int64_t SHUFFLING_LANES = 0x3fffffff, HALF_WARP = 0xffff;
 
 // From images.S.
 extern const char selftest_only_sm_75[], selftest_only_sm_90[];
@@ -75,7 +75,7 @@ static void healthy(void) {
   void *buffer = device_buffer();
   gpu_launch(copying(gpu_allocate(MEMORY_PINNED, BYTES), buffer));
   gpu_launch(copying(gpu_allocate(MEMORY_MANAGED, BYTES), buffer));
-  gpu_launch((Launch){KERNEL_shuffle_values, buffer, WHOLE_WARP});
+  gpu_launch((Launch){KERNEL_shuffle_values, buffer, SHUFFLING_LANES});
   gpu_launch((Launch){KERNEL_assert_zero, buffer});
   gpu_launch((Launch){KERNEL_trap_unless_zero, buffer, .stream = gpu_new_stream()});
   gpu_launch((Launch){KERNEL_write_at, buffer, BYTES - sizeof(int)});
@@ -126,7 +126,7 @@ static void fault_in_kernel(const char *kind, const char *name, Launch good, int
 }
 
 static void shuffle_mask(void) {
-  Launch good = {KERNEL_shuffle_values, .second = WHOLE_WARP};
+  Launch good = {KERNEL_shuffle_values, .second = SHUFFLING_LANES};
   fault_in_kernel("illegal-instruction", "shuffle_values", good, HALF_WARP);
 }
 

@@ -11,10 +11,11 @@ __global__ void write_at(char *base, long long offset) {
   *reinterpret_cast<volatile int *>(base + offset) = 1;
 }
 
-// Where a warp cannot diverge, ptxas drops a shuffle's mask. The branch keeps it.
+// Where a warp cannot diverge, ptxas drops a shuffle's mask. For sm_75 and sm_80 it also jumps past
+// the mask when the warp has not in fact diverged. So the last two lanes stay out of the shuffle.
 __global__ void shuffle_values(float *values, long long mask) {
   float value = values[threadIdx.x];
-  if (!isnan(value))
+  if (threadIdx.x < warpSize - 2)
     value += __shfl_xor_sync(static_cast<unsigned>(mask), value, 1);
   values[threadIdx.x] = value;
 }
