@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from harness import BUILD, DEVTRACE, LIBRARIES, SHIM, TRAIN, run
+from harness import BUILD, DEVTRACE, LIBRARIES, SHIM, TRAIN, run, simulator
 
 IMAGES = BUILD / "tests/unit/image/images"
 SELFTEST = BUILD / "lib/devtrace/selftest"
@@ -111,3 +111,36 @@ def test_a_driver_that_crashes_is_a_finding():
     assert status == 1
     assert answer["machine"]["driver"] == "12.4"
     assert "crashed in cuInit" in answer["machine"]["problem"]
+
+
+def test_the_machine_is_described_and_tracing_is_tried():
+    status, answer = doctor("--sim=devices=3,arch=sm_89,memory=2G,hmm=1,driver=12040")
+    machine = answer["machine"]
+    assert status == 0
+    assert (machine["simulated"], machine["driver"]) == (True, "12.4")
+    assert machine["tracing_works"]
+    device = machine["devices"][1]
+    assert (device["arch"], device["memory"], device["hmm"]) == ("sm_89", 2 << 30, True)
+    assert device["peers"] == ["cuda:0", "cuda:2"]
+
+
+def test_files_are_judged_for_the_machines_own_gpu_and_driver():
+    env = simulator("peer=0,driver=11080")
+    process = run(DEVTRACE, "doctor", IMAGES / "plain.ptx", env=env)
+    assert process.returncode == 1
+    for words in "(simulated GPU)", "no peer access", "no HMM", "on sm_75", "(error 222)":
+        assert words in process.stdout
+
+
+def test_hidden_gpus_are_explained():
+    status, answer = doctor("--sim", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert status == 1
+    assert "CUDA_VISIBLE_DEVICES is ''" in answer["machine"]["problem"]
+
+
+def test_an_installation_without_its_shim_cannot_trace(tmp_path):
+    shutil.copytree(BUILD / "lib/devtrace", tmp_path / "lib/devtrace")
+    (tmp_path / "bin").mkdir()
+    process = run(shutil.copy(DEVTRACE, tmp_path / "bin"), "doctor", "--sim")
+    assert process.returncode == 1
+    assert "tracing    fails" in process.stdout
