@@ -197,6 +197,26 @@ CUresult cuCtxDestroy_v2(CUcontext handle) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuCtxAttach(CUcontext *handle, unsigned flags) {
+  ENTER();
+  Context *context;
+  REQUIRE_VALUE(handle && flags == 0);
+  TRY(context_find(NULL, &context));
+  context->attached++;
+  *handle = (CUcontext)context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxDetach(CUcontext handle) {
+  ENTER();
+  Context *context = top();
+  REQUIRE(context && handle == (CUcontext)context, CUDA_ERROR_INVALID_CONTEXT);
+  if (context->attached == 0)
+    return cuCtxDestroy_v2(handle);
+  context->attached--;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuCtxPushCurrent_v2(CUcontext handle) {
   ENTER();
   Context *context = object_find(handle, HANDLE_CONTEXT);

@@ -17,6 +17,7 @@ struct Context {
   uint64_t id; // a primary context gets a new one after each reset
   unsigned flags;
   int retained; // of a primary context
+  int attached; // by cuCtxAttach
   atomic_bool peers[SIM_MAX_DEVICES];
   size_t limits[CU_LIMIT_MAX];
   CUfunc_cache cache;

@@ -1,7 +1,6 @@
 #include "sim/driver/graph.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 CUresult graph_find(CUgraph handle, Graph **graph) {
   *graph = object_find(handle, HANDLE_GRAPH);
@@ -30,10 +29,12 @@ bool graph_list_has(const NodeList *list, const Node *node) {
   return false;
 }
 
-bool graph_has(const Graph *graph, CUgraphNodeType type) {
-  ARRAY_EACH (node, graph->nodes)
-    if ((*node)->work->kind->type == type)
+bool graph_has_memory_nodes(const Graph *graph) {
+  ARRAY_EACH (node, graph->nodes) {
+    CUgraphNodeType type = (*node)->work->kind->type;
+    if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE)
       return true;
+  }
   return false;
 }
 

@@ -44,8 +44,8 @@ Node *graph_add(Graph *graph, Work *work, Node *const *dependencies, size_t coun
 // The node of `clone` that was made from `original`, or NULL.
 Node *graph_find_in_clone(const Graph *clone, const Node *original);
 bool graph_list_has(const NodeList *list, const Node *node);
-// Whether some node has this type.
-bool graph_has(const Graph *graph, CUgraphNodeType type);
+// A graph that allocates or frees cannot be cloned or embedded, on hardware either.
+bool graph_has_memory_nodes(const Graph *graph);
 
 Work *graph_new_empty(void);
 // The work holds a clone of the graph.

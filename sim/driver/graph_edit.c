@@ -1,0 +1,210 @@
+// The entry points that make graphs, and read or change their shape.
+#include "sim/driver/capture.h"
+
+#include <string.h>
+
+CUresult cuGraphCreate(CUgraph *handle, unsigned flags) {
+  ENTER();
+  REQUIRE_VALUE(handle && flags == 0);
+  *handle = graph_open(graph_new());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphClone(CUgraph *handle, CUgraph original_handle) {
+  ENTER();
+  Graph *original;
+  REQUIRE_VALUE(handle);
+  TRY(graph_find(original_handle, &original));
+  REQUIRE(!graph_has_memory_nodes(original), CUDA_ERROR_NOT_SUPPORTED);
+  *handle = graph_open(graph_clone(original));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphDestroy(CUgraph handle) {
+  ENTER();
+  Graph *graph;
+  TRY(graph_find(handle, &graph));
+  REQUIRE_VALUE(!graph->embedded);
+  REQUIRE(!capture_is_building(graph), CUDA_ERROR_ILLEGAL_STATE);
+  object_close(graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeFindInClone(CUgraphNode *handle, CUgraphNode original_handle,
+                                CUgraph clone_handle) {
+  ENTER();
+  Node *original;
+  Graph *clone;
+  TRY(graph_find_node(original_handle, &original));
+  TRY(graph_find(clone_handle, &clone));
+  Node *node = graph_find_in_clone(clone, original);
+  REQUIRE_VALUE(handle && node && node->graph == clone);
+  *handle = (CUgraphNode)node;
+  return CUDA_SUCCESS;
+}
+
+static bool remove_from(NodeList *list, const Node *node) {
+  ARRAY_EACH (each, *list)
+    if (*each == node) {
+      list->count--;
+      memmove(each, each + 1, (list->items + list->count - each) * sizeof *each);
+      return true;
+    }
+  return false;
+}
+
+CUresult cuGraphDestroyNode(CUgraphNode handle) {
+  ENTER();
+  Node *node;
+  TRY(graph_find_node(handle, &node));
+  REQUIRE(!capture_is_building(node->graph), CUDA_ERROR_ILLEGAL_STATE);
+  REQUIRE(!graph_has_memory_nodes(node->graph), CUDA_ERROR_NOT_SUPPORTED);
+  remove_from(&node->graph->nodes, node);
+  ARRAY_EACH (other, node->graph->nodes)
+    remove_from(&(*other)->dependencies, node);
+  object_close(node);
+  object_release(node);
+  return CUDA_SUCCESS;
+}
+
+static CUresult change_edges(CUgraph handle, const CUgraphNode *from, const CUgraphNode *to,
+                             size_t count, bool add) {
+  Graph *graph;
+  TRY(graph_find(handle, &graph));
+  REQUIRE_VALUE(count == 0 || (from && to));
+  for (size_t i = 0; i < count; i++) {
+    TRY(graph_check_nodes(graph, (CUgraphNode[]){from[i], to[i]}, 2));
+    REQUIRE_VALUE(graph_list_has(&((Node *)to[i])->dependencies, (Node *)from[i]) != add);
+  }
+  for (size_t i = 0; i < count; i++) {
+    NodeList *dependencies = &((Node *)to[i])->dependencies;
+    remove_from(dependencies, (Node *)from[i]);
+    if (add)
+      ARRAY_PUSH(*dependencies, (Node *)from[i]);
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                size_t count) {
+  ENTER();
+  return change_edges(graph, from, to, count, true);
+}
+
+CUresult cuGraphRemoveDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   size_t count) {
+  ENTER();
+  return change_edges(graph, from, to, count, false);
+}
+
+// Every edge here is a full dependency. An edge's data can only weaken that, so it is not kept.
+CUresult cuGraphAddDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                   UNUSED const CUgraphEdgeData *data, size_t count) {
+  ENTER();
+  return change_edges(graph, from, to, count, true);
+}
+
+CUresult cuGraphRemoveDependencies_v2(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+                                      UNUSED const CUgraphEdgeData *data, size_t count) {
+  ENTER();
+  return change_edges(graph, from, to, count, false);
+}
+
+// An array that the program gave for an answer. Without one, it asks only for the count.
+typedef struct {
+  CUgraphNode *items;
+  size_t capacity, count;
+} Output;
+
+static void put(Output *output, Node *node) {
+  if (output->items && output->count < output->capacity)
+    output->items[output->count] = (CUgraphNode)node;
+  output->count++;
+}
+
+static CUresult finish(Output *output, CUgraphEdgeData *data, size_t *count) {
+  REQUIRE_VALUE(output->items || !data);
+  *count = output->items && output->count > output->capacity ? output->capacity : output->count;
+  while (output->items && output->count < output->capacity)
+    put(output, NULL);
+  if (data)
+    memset(data, 0, output->capacity * sizeof *data);
+  return CUDA_SUCCESS;
+}
+
+static CUresult list_nodes(CUgraph handle, bool only_roots, CUgraphNode *nodes, size_t *count) {
+  Graph *graph;
+  REQUIRE_VALUE(count);
+  TRY(graph_find(handle, &graph));
+  Output output = {nodes, *count};
+  ARRAY_EACH (node, graph->nodes)
+    if (!only_roots || (*node)->dependencies.count == 0)
+      put(&output, *node);
+  return finish(&output, NULL, count);
+}
+
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
+  ENTER();
+  return list_nodes(graph, false, nodes, count);
+}
+
+CUresult cuGraphGetRootNodes(CUgraph graph, CUgraphNode *nodes, size_t *count) {
+  ENTER();
+  return list_nodes(graph, true, nodes, count);
+}
+
+CUresult cuGraphGetEdges_v2(CUgraph handle, CUgraphNode *from, CUgraphNode *to,
+                            CUgraphEdgeData *data, size_t *count) {
+  ENTER();
+  Graph *graph;
+  REQUIRE_VALUE(count && !from == !to);
+  TRY(graph_find(handle, &graph));
+  Output sources = {from, *count}, targets = {to, *count};
+  ARRAY_EACH (node, graph->nodes)
+    ARRAY_EACH (dependency, (*node)->dependencies) {
+      put(&sources, *dependency);
+      put(&targets, *node);
+    }
+  TRY(finish(&sources, data, count));
+  return finish(&targets, NULL, count);
+}
+
+CUresult cuGraphGetEdges(CUgraph graph, CUgraphNode *from, CUgraphNode *to, size_t *count) {
+  ENTER();
+  return cuGraphGetEdges_v2(graph, from, to, NULL, count);
+}
+
+CUresult cuGraphNodeGetDependencies_v2(CUgraphNode handle, CUgraphNode *nodes,
+                                       CUgraphEdgeData *data, size_t *count) {
+  ENTER();
+  Node *node;
+  REQUIRE_VALUE(count);
+  TRY(graph_find_node(handle, &node));
+  Output output = {nodes, *count};
+  ARRAY_EACH (dependency, node->dependencies)
+    put(&output, *dependency);
+  return finish(&output, data, count);
+}
+
+CUresult cuGraphNodeGetDependencies(CUgraphNode node, CUgraphNode *nodes, size_t *count) {
+  ENTER();
+  return cuGraphNodeGetDependencies_v2(node, nodes, NULL, count);
+}
+
+CUresult cuGraphNodeGetDependentNodes_v2(CUgraphNode handle, CUgraphNode *nodes,
+                                         CUgraphEdgeData *data, size_t *count) {
+  ENTER();
+  Node *node;
+  REQUIRE_VALUE(count);
+  TRY(graph_find_node(handle, &node));
+  Output output = {nodes, *count};
+  ARRAY_EACH (other, node->graph->nodes)
+    if (graph_list_has(&(*other)->dependencies, node))
+      put(&output, *other);
+  return finish(&output, data, count);
+}
+
+CUresult cuGraphNodeGetDependentNodes(CUgraphNode node, CUgraphNode *nodes, size_t *count) {
+  ENTER();
+  return cuGraphNodeGetDependentNodes_v2(node, nodes, NULL, count);
+}

@@ -1,0 +1,189 @@
+#include "sim/driver/node.h"
+
+#include "sim/driver/event.h"
+#include "sim/driver/graph_memory.h"
+#include "sim/driver/host_function.h"
+#include "sim/driver/launch.h"
+#include "sim/driver/message.h"
+#include "sim/driver/stream_value.h"
+#include "sim/driver/transfer.h"
+
+#include <string.h>
+
+#define TYPE(name) CU_GRAPH_NODE_TYPE_##name
+
+// Each newer struct of parameters begins with the members of the older one.
+#define COPY_COMMON(target, source) \
+  memcpy(&(target), &(source), sizeof(target) < sizeof(source) ? sizeof(target) : sizeof(source))
+
+static CUresult new_kernel(const CUgraphNodeParams *parameters, Work **work) {
+  CUDA_KERNEL_NODE_PARAMS launch;
+  COPY_COMMON(launch, parameters->kernel);
+  // A CUfunction brings its context with it, and a CUkernel needs one.
+  const Function *function = object_find(launch.func, HANDLE_FUNCTION);
+  Context *context = function ? function->object.context : NULL;
+  if (!context)
+    TRY(context_find(launch.ctx, &context));
+  return launch_new(context, &launch, false, work);
+}
+
+static CUresult new_child(CUgraph handle, Work **work) {
+  Graph *graph;
+  TRY(graph_find(handle, &graph));
+  REQUIRE(!graph_has_memory_nodes(graph), CUDA_ERROR_NOT_SUPPORTED);
+  *work = graph_new_child(graph);
+  return CUDA_SUCCESS;
+}
+
+CUresult node_new_work(CUgraphNodeParams *parameters, Work **work) {
+  Context *context;
+  REQUIRE_VALUE(parameters);
+  switch (parameters->type) {
+  case TYPE(KERNEL):
+    return new_kernel(parameters, work);
+  case TYPE(MEMCPY):
+    TRY(context_find(parameters->memcpy.copyCtx, &context));
+    return transfer_new_copy(context, &parameters->memcpy.copyParams, work);
+  case TYPE(MEMSET): {
+    CUDA_MEMSET_NODE_PARAMS fill;
+    COPY_COMMON(fill, parameters->memset);
+    TRY(context_find(parameters->memset.ctx, &context));
+    return transfer_new_fill(context, &fill, work);
+  }
+  case TYPE(HOST):
+    return host_function_new(parameters->host.fn, parameters->host.userData, work);
+  case TYPE(GRAPH):
+    return new_child(parameters->graph.graph, work);
+  case TYPE(EMPTY):
+    *work = graph_new_empty();
+    return CUDA_SUCCESS;
+  case TYPE(WAIT_EVENT):
+    return event_new_work(parameters->eventWait.event, parameters->type, work);
+  case TYPE(EVENT_RECORD):
+    return event_new_work(parameters->eventRecord.event, parameters->type, work);
+  case TYPE(MEM_ALLOC): {
+    CUDA_MEM_ALLOC_NODE_PARAMS allocation;
+    COPY_COMMON(allocation, parameters->alloc);
+    TRY(graph_memory_new_allocation(&allocation, work));
+    parameters->alloc.dptr = allocation.dptr;
+    return CUDA_SUCCESS;
+  }
+  case TYPE(MEM_FREE):
+    return graph_memory_new_free(parameters->free.dptr, work);
+  case TYPE(BATCH_MEM_OP):
+    TRY(context_find(parameters->memOp.ctx, &context));
+    return stream_value_new(context, parameters->memOp.paramArray, parameters->memOp.count, work);
+  default:
+    message_unsupported("nodes of type %d", parameters->type);
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+}
+
+CUgraphNodeParams node_describe(const Work *work) {
+  CUgraphNodeParams parameters = {.type = work->kind->type};
+  CUcontext context = (CUcontext)work->object.context;
+  switch (parameters.type) {
+  case TYPE(KERNEL):
+    COPY_COMMON(parameters.kernel, ((LaunchWork *)work)->description);
+    break;
+  case TYPE(MEMCPY):
+    parameters.memcpy.copyParams = ((CopyWork *)work)->description;
+    parameters.memcpy.copyCtx = context;
+    break;
+  case TYPE(MEMSET):
+    COPY_COMMON(parameters.memset, ((FillWork *)work)->description);
+    parameters.memset.ctx = context;
+    break;
+  case TYPE(HOST):
+    parameters.host.fn = ((HostWork *)work)->function;
+    parameters.host.userData = ((HostWork *)work)->data;
+    break;
+  case TYPE(GRAPH):
+    parameters.graph.graph = graph_open(((ChildWork *)work)->graph);
+    break;
+  case TYPE(WAIT_EVENT):
+    parameters.eventWait.event = (CUevent)((EventWork *)work)->event;
+    break;
+  case TYPE(EVENT_RECORD):
+    parameters.eventRecord.event = (CUevent)((EventWork *)work)->event;
+    break;
+  case TYPE(MEM_ALLOC):
+    COPY_COMMON(parameters.alloc, ((MemoryWork *)work)->description);
+    break;
+  case TYPE(MEM_FREE):
+    parameters.free.dptr = ((MemoryWork *)work)->region->start;
+    break;
+  case TYPE(BATCH_MEM_OP):
+    parameters.memOp.ctx = context;
+    parameters.memOp.count = ((ValueWork *)work)->count;
+    parameters.memOp.paramArray = ((ValueWork *)work)->items;
+    break;
+  default:
+    break;
+  }
+  return parameters;
+}
+
+CUresult node_set(Node *node, CUgraphNodeParams *parameters) {
+  Work *work, *before = node->work;
+  REQUIRE_VALUE(parameters && parameters->type == before->kind->type);
+  REQUIRE_VALUE(parameters->type != TYPE(MEM_ALLOC) && parameters->type != TYPE(MEM_FREE));
+  // The calls that set a copy or a fill in a graph name no context: it keeps its own.
+  if (parameters->type == TYPE(MEMCPY) && !parameters->memcpy.copyCtx)
+    parameters->memcpy.copyCtx = (CUcontext)before->object.context;
+  if (parameters->type == TYPE(MEMSET) && !parameters->memset.ctx)
+    parameters->memset.ctx = (CUcontext)before->object.context;
+  TRY(node_new_work(parameters, &work));
+  if (parameters->type == TYPE(KERNEL))
+    ((LaunchWork *)work)->cooperative = ((LaunchWork *)before)->cooperative;
+  node->work = object_retain(work);
+  object_release(before);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddNode(CUgraphNode *handle, CUgraph graph_handle, const CUgraphNode *dependencies,
+                        size_t count, CUgraphNodeParams *parameters) {
+  ENTER();
+  Graph *graph;
+  Work *work;
+  REQUIRE_VALUE(handle);
+  TRY(graph_find(graph_handle, &graph));
+  TRY(graph_check_nodes(graph, dependencies, count));
+  TRY(node_new_work(parameters, &work));
+  *handle = (CUgraphNode)graph_add(graph, work, (Node *const *)dependencies, count);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddNode_v2(CUgraphNode *handle, CUgraph graph, const CUgraphNode *dependencies,
+                           UNUSED const CUgraphEdgeData *edges, size_t count,
+                           CUgraphNodeParams *parameters) {
+  ENTER();
+  return cuGraphAddNode(handle, graph, dependencies, count, parameters);
+}
+
+CUresult cuGraphNodeSetParams(CUgraphNode handle, CUgraphNodeParams *parameters) {
+  ENTER();
+  Node *node;
+  REQUIRE_VALUE(parameters);
+  TRY(graph_find_node(handle, &node));
+  CUgraphNodeParams own = *parameters;
+  return node_set(node, &own);
+}
+
+CUresult cuGraphNodeGetParams(CUgraphNode handle, CUgraphNodeParams *parameters) {
+  ENTER();
+  Node *node;
+  REQUIRE_VALUE(parameters);
+  TRY(graph_find_node(handle, &node));
+  *parameters = node_describe(node->work);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphNodeGetType(CUgraphNode handle, CUgraphNodeType *type) {
+  ENTER();
+  Node *node;
+  REQUIRE_VALUE(type);
+  TRY(graph_find_node(handle, &node));
+  *type = node->work->kind->type;
+  return CUDA_SUCCESS;
+}
