@@ -1,0 +1,134 @@
+// Decoders for starting the driver, for contexts and for peer access.
+#include "shim/calls/traced.h"
+#include "shim/handles/devices.h"
+#include "shim/kernels/kernels.h"
+#include "shim/locate/markers.h"
+#include "shim/lookup/driver.h"
+#include "shim/memory/allocations.h"
+#include "shim/memory/inquiry.h"
+
+const Decoder decode_init = {OP_INIT};
+
+static void name_device(Traced *call, int ordinal, bool primary) {
+  traced_set_context(call, NULL);
+  call->draft.call.device = device_get(ordinal) ? ordinal : DEVICE_NONE;
+  add_value(call, primary);
+  add_value(call, false);
+}
+
+static void context_began(Traced *call, bool changed) {
+  Context *context =
+      succeeded(call) ? context_made(output(call, 0), call->draft.call.device) : NULL;
+  if (!context)
+    return;
+  traced_set_context(call, context);
+  call->draft.values[CONTEXT_CHANGED] = changed;
+  locate_context_made(context);
+}
+
+// The driver keeps pools' memory and mappings, which belong to no context.
+static void context_went(Traced *call) {
+  Context *context = call->context;
+  call->draft.values[CONTEXT_CHANGED] = true;
+  traced_record(call);
+  if (!context)
+    return;
+  allocations_sweep((Sweep){.end = UINT64_MAX, .context = context->number}, &call->draft);
+  modules_end_with(context);
+  markers_end_context(context);
+  context_ended(context);
+  inquiry_access_changes++;
+}
+
+// The detail is the position of the device.
+static void enter_create(Traced *call) {
+  name_device(call, (int)argument_32(call, detail(call)), false);
+}
+
+static void leave_create(Traced *call) {
+  context_began(call, true);
+}
+
+const Decoder decode_context_create = {OP_CONTEXT_CREATE, enter_create, leave_create, 2};
+const Decoder decode_context_create_v3 = {OP_CONTEXT_CREATE, enter_create, leave_create, 4};
+const Decoder decode_context_create_v4 = {OP_CONTEXT_CREATE, enter_create, leave_create, 3};
+
+static void enter_destroy(Traced *call) {
+  traced_set_context(call, context_find(argument(call, 0)));
+  add_value(call, false);
+  add_value(call, false);
+}
+
+static void leave_destroy(Traced *call) {
+  if (succeeded(call))
+    context_went(call);
+}
+
+const Decoder decode_context_destroy = {OP_CONTEXT_DESTROY, enter_destroy, leave_destroy};
+
+static bool primary_is_active(int ordinal) {
+  unsigned flags;
+  int active = 0;
+  return devices_ready && ordinal >= 0 &&
+         DRIVER(primary_state, ordinal, &flags, &active) == CUDA_SUCCESS && active;
+}
+
+static void enter_retain(Traced *call) {
+  name_device(call, (int)argument_32(call, 1), true);
+  call->was_active = primary_is_active(call->draft.call.device);
+}
+
+static void leave_retain(Traced *call) {
+  Device *device = device_get(call->draft.call.device);
+  if (device && succeeded(call))
+    device->primary = output(call, 0);
+  context_began(call, !call->was_active);
+}
+
+const Decoder decode_primary_retain = {OP_CONTEXT_CREATE, enter_retain, leave_retain};
+
+static void enter_release(Traced *call) {
+  int ordinal = (int)argument_32(call, 0);
+  name_device(call, ordinal, true);
+  const Device *device = device_get(ordinal);
+  call->was_active = device && primary_is_active(ordinal);
+  Context *context = device && call->was_active ? context_find(device->primary) : NULL;
+  if (context)
+    traced_set_context(call, context);
+}
+
+// The detail says that the call ends the context whoever else holds it.
+static void leave_release(Traced *call) {
+  if (succeeded(call) && call->was_active &&
+      (detail(call) || !primary_is_active(call->draft.call.device)))
+    context_went(call);
+}
+
+const Decoder decode_primary_release = {OP_CONTEXT_DESTROY, enter_release, leave_release, false};
+const Decoder decode_primary_reset = {OP_CONTEXT_DESTROY, enter_release, leave_release, true};
+
+static void leave_switch(Traced *call) {
+  traced_set_context(call, context_current());
+}
+
+const Decoder decode_context_switch = {OP_CONTEXT_SWITCH, NULL, leave_switch};
+
+// The detail says whether access is being enabled.
+static void enter_peer(Traced *call) {
+  const Context *peer = context_find(argument(call, 0));
+  add_value(call, argument(call, 0));
+  add_value(call, peer ? peer->device : DEVICE_NONE);
+  add_value(call, detail(call));
+}
+
+static void leave_peer(Traced *call) {
+  bool in_force =
+      succeeded(call) || call->draft.call.result == CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED;
+  if (!in_force || !call->current)
+    return;
+  context_set_peer(call->current, (int)call->draft.values[PEER_DEVICE], detail(call));
+  inquiry_access_changes++;
+}
+
+const Decoder decode_peer_enable = {OP_PEER_ACCESS, enter_peer, leave_peer, true};
+const Decoder decode_peer_disable = {OP_PEER_ACCESS, enter_peer, leave_peer, false};

@@ -1,0 +1,192 @@
+#include "shim/calls/dispatch.h"
+
+#include "shim/calls/start.h"
+#include "shim/calls/traced.h"
+#include "shim/handles/capture.h"
+#include "shim/handles/devices.h"
+#include "shim/lookup/driver.h"
+#include "shim/lookup/lookup.h"
+#include "shim/lookup/reason.h"
+#include "shim/python/stack.h"
+#include "shim/session/session.h"
+#include "shim/stack/stack.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+static _Atomic uint32_t api_ids[CALL_ROWS];
+
+__attribute__((noinline)) static uint32_t define_api(const CallRow *row) {
+  static atomic_bool driver_met;
+  if (!atomic_exchange(&driver_met, true)) {
+    reason_subscribe();
+    driver_describe();
+  }
+  char name[96];
+  snprintf(name, sizeof name, "%.*s", (int)call_name_length(row->symbol), row->symbol);
+  uint32_t id = session_new_id();
+  session_define(&(Definition){DEFINE_API, id, NULL, 0, (const char *[]){name}, 1});
+  return api_ids[row - call_rows] = id;
+}
+
+static inline __attribute__((always_inline)) void
+begin(Traced *call, const CallRow *row, const Arguments *arguments, const void *site) {
+  uint32_t api = atomic_load_explicit(&api_ids[row - call_rows], memory_order_acquire);
+  if (!api)
+    api = define_api(row);
+  uint32_t stack = stack_current(site), python_stack = python_stack_current();
+  memset(call, 0, offsetof(Traced, released));
+  call->row = row;
+  call->words = arguments->words;
+  draft_start(&call->draft, row->decoder->operation);
+  call->draft.call.api = api;
+  call->draft.call.stack = stack;
+  call->draft.python_stack = python_stack;
+  call->current = context_current();
+  traced_set_context(call, call->current);
+  if (row->stream != NO_STREAM)
+    traced_set_stream(call, row->stream == DEFAULT_STREAM ? 0 : argument(call, row->stream));
+}
+
+// A wait can draw its stream into a capture, so this is asked after the call.
+static void defer_if_captured(Traced *call) {
+  switch (call->draft.call.operation) {
+  case OP_ALLOCATE:
+  case OP_FREE:
+  case OP_COPY:
+  case OP_MEMSET:
+  case OP_LAUNCH:
+  case OP_STREAM_WORK:
+  case OP_GRAPH_LAUNCH:
+    call->deferred |= call->captured && capture_holds(call->stream, &call->node);
+    break;
+  case OP_STREAM_WAIT:
+  case OP_EVENT_RECORD:
+    call->deferred |= capture_holds(call->stream, NULL);
+    break;
+  default:
+    break;
+  }
+}
+
+static inline void finish(Traced *call, int result, const Reason *reason) {
+  call->draft.call.result = result;
+  if (result != CUDA_SUCCESS) {
+    locate_end(&call->vigil);
+    if (reason->length && !call->draft.text) {
+      call->draft.text = reason->text;
+      call->draft.call.text_size = reason->length;
+    }
+  } else if (!atomic_load_explicit(&devices_ready, memory_order_relaxed)) {
+    devices_learn();
+  } else if (call->stream) {
+    defer_if_captured(call);
+  }
+  if (call->row->decoder->leave)
+    call->row->decoder->leave(call);
+  if (!call->recorded)
+    traced_record(call);
+}
+
+// The driver sees the program's errno, and the program sees the driver's.
+static int trace(const CallRow *row, void *function, const Arguments *arguments, const void *site) {
+  int *error = &errno, saved_error = *error;
+  if (!tracing_start()) {
+    *error = saved_error;
+    return machine_forward(function, arguments);
+  }
+  Traced call;
+  begin(&call, row, arguments, site);
+  if (row->decoder->enter)
+    row->decoder->enter(&call);
+  record_enter(&call.draft);
+  Reason reason;
+  reason_listen(&reason);
+  *error = saved_error;
+  int result = machine_forward(function, arguments);
+  saved_error = *error;
+  reason_stop();
+  finish(&call, result, &reason);
+  *error = saved_error;
+  return result;
+}
+
+__attribute__((noinline)) static void record_failure(const CallRow *row, const Arguments *arguments,
+                                                     const void *site, int result,
+                                                     const Reason *reason) {
+  int saved_errno = errno;
+  if (tracing_start()) {
+    Traced call;
+    begin(&call, row, arguments, site);
+    finish(&call, result, reason);
+  }
+  errno = saved_errno;
+}
+
+static int pass_unless_failed(const CallRow *row, void *function, const Arguments *arguments,
+                              const void *site) {
+  Reason reason;
+  reason_listen(&reason);
+  int result = machine_forward(function, arguments);
+  reason_stop();
+  if (result != CUDA_SUCCESS)
+    record_failure(row, arguments, site, result, &reason);
+  return result;
+}
+
+static int pass_obsolete(const CallRow *row, void *function, const Arguments *arguments,
+                         const void *site) {
+  int result = pass_unless_failed(row, function, arguments, site), saved_errno = errno;
+  if (result == CUDA_SUCCESS && tracing_start()) {
+    char text[160];
+    snprintf(text, sizeof text,
+             "the program called %s in a form from before CUDA 4, which is not traced",
+             row->symbol);
+    session_notice(text, true);
+  }
+  errno = saved_errno;
+  return result;
+}
+
+static int pass_look_up(__attribute__((unused)) const CallRow *row, void *function,
+                        const Arguments *arguments, __attribute__((unused)) const void *site) {
+  const char *name = (const char *)arguments->words[0];
+  void **found = (void **)arguments->words[1];
+  bool per_thread = arguments->words[3] & CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM;
+  int result = machine_forward(function, arguments), saved_errno = errno;
+  if (result == CUDA_SUCCESS && name && found)
+    *found = lookup_wrap(name, *found, per_thread);
+  errno = saved_errno;
+  return result;
+}
+
+const Decoder decode_no_effect = {OP_OTHER};
+const Decoder decode_failure_only = {OP_OTHER, .pass = pass_unless_failed};
+const Decoder decode_obsolete = {OP_OTHER, .pass = pass_obsolete};
+const Decoder decode_look_up = {OP_OTHER, .pass = pass_look_up};
+
+__attribute__((noinline)) static bool find_driver(void) {
+  int saved_errno = errno;
+  bool found = driver_search(NULL);
+  errno = saved_errno;
+  return found;
+}
+
+int dispatch(unsigned stub, Arguments *arguments, const uint64_t *stack) {
+  if (!atomic_load_explicit(&driver_found, memory_order_acquire) && !find_driver())
+    return CUDA_ERROR_NO_DEVICE;
+  unsigned number = stub % MACHINE_STUB_DIRECT;
+  const DriverTarget *target = &driver_targets[number];
+  void *function = stub >= MACHINE_STUB_DIRECT ? target->own : target->next;
+  if (!function)
+    return CUDA_ERROR_NOT_FOUND;
+  machine_take_stack_words(arguments, stack);
+  if (!thread_enter())
+    return machine_forward(function, arguments);
+  const CallRow *row = &call_rows[number];
+  const void *site = (const void *)stack[-1];
+  int result = row->decoder->pass ? row->decoder->pass(row, function, arguments, site)
+                                  : trace(row, function, arguments, site);
+  thread_leave();
+  return result;
+}

@@ -1,0 +1,139 @@
+// Decoders for kernel launches.
+#include "shim/calls/launches.h"
+
+#include "shim/kernels/arguments.h"
+#include "shim/session/session.h"
+#include "shim/session/settings.h"
+
+#include <cuda.h>
+#include <signal.h>
+
+void launch_describe(Traced *call, const Launch *launch, Kernel *kernel) {
+  Draft *draft = &call->draft;
+  const Layout *layout = kernel ? kernel_layout(kernel, draft->call.device) : NULL;
+  draft->call.operation = OP_LAUNCH;
+  draft->call.kernel = layout ? layout->id : 0;
+  for (int i = 0; i < LAUNCH_FUNCTION; i++)
+    draft->values[i] = launch->shape[i];
+  draft->values[LAUNCH_FUNCTION] = launch->function;
+  draft->values[LAUNCH_WATCH] = WATCH_NONE;
+  draft->call.value_count = LAUNCH_SCALARS;
+  arguments_read(draft, layout, launch->each, launch->extra);
+}
+
+static const char *what_is_wrong(const Pointer *pointer) {
+  if (pointer->role != ROLE_ARGUMENT)
+    return NULL;
+  if (pointer->kind == POINTER_FREED && !(pointer->flags & POINTER_MAY_BE_END))
+    return "was freed";
+  if (!(pointer->flags & POINTER_UNREACHABLE))
+    return NULL;
+  return pointer->kind == POINTER_PAGEABLE ? "is in pageable host memory"
+                                           : "is in memory that this device has no access to";
+}
+
+// The launch is on record as entered. If the debugger goes on, it completes as usual.
+static void stop_if_doomed(Traced *call, const Kernel *kernel) {
+  const Draft *draft = &call->draft;
+  for (size_t i = 0; i < draft->call.pointer_count; i++) {
+    const Pointer *pointer = &draft->pointers[i];
+    const char *fault = what_is_wrong(pointer);
+    if (!fault)
+      continue;
+    session_say("stopping before the launch of %s on cuda:%d: argument %d (%#llx) %s", kernel->name,
+                draft->call.device, pointer->argument, (unsigned long long)pointer->address, fault);
+    record_enter(draft);
+    raise(SIGTRAP);
+    return;
+  }
+}
+
+// A CUfunction runs in the current context, whatever the stream's. A CUkernel follows its stream.
+static void enter(Traced *call, const Launch *launch) {
+  Kernel *kernel = kernel_find(launch->function, call->current);
+  if (kernel && !kernel->is_kernel && call->current)
+    traced_set_context(call, call->current);
+  if (!call->captured) {
+    // The first launch may load the kernel, which is too slow to do under the stream's lock.
+    if (kernel)
+      kernel_layout(kernel, call->draft.call.device);
+    call->vigil = locate_begin(&call->draft, call->stream, kernel && kernel->waits);
+  }
+  launch_describe(call, launch, kernel);
+  if (kernel && settings()->stop_on_error)
+    stop_if_doomed(call, kernel);
+}
+
+void launch_leave(Traced *call, int watch) {
+  uint64_t outcome = call->vigil.stream ? locate_watch(&call->vigil) : WATCH_NONE;
+  call->draft.values[watch] = outcome;
+  traced_record(call);
+  locate_end(&call->vigil);
+  if (outcome > WATCH_COMPLETED && locate_fault(call->context))
+    session_settle();
+}
+
+// The detail says that the function takes `extra`.
+static void enter_launch(Traced *call) {
+  enum { FUNCTION, SHAPE, EACH = 9, EXTRA };
+  Launch launch = {argument(call, FUNCTION), .each = argument_pointer(call, EACH),
+                   .extra = detail(call) ? argument_pointer(call, EXTRA) : NULL};
+  for (int i = 0; i < LAUNCH_FUNCTION; i++)
+    launch.shape[i] = argument_32(call, SHAPE + i);
+  enter(call, &launch);
+}
+
+static void leave_launch(Traced *call) {
+  launch_leave(call, LAUNCH_WATCH);
+}
+
+const Decoder decode_launch = {OP_LAUNCH, enter_launch, leave_launch, true};
+const Decoder decode_launch_cooperative = {OP_LAUNCH, enter_launch, leave_launch, false};
+
+static bool overlaps_previous(const CUlaunchConfig *config) {
+  for (unsigned i = 0; config->attrs && i < config->numAttrs; i++)
+    if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
+        config->attrs[i].value.programmaticStreamSerializationAllowed)
+      return true;
+  return false;
+}
+
+static void enter_configured(Traced *call) {
+  const CUlaunchConfig *config = argument_pointer(call, 0);
+  if (!config)
+    return;
+  traced_set_stream(call, (uintptr_t)config->hStream);
+  // A marker between two such kernels would undo their overlap.
+  if (call->stream && !call->captured && settings()->locate == LOCATE_MARKERS &&
+      overlaps_previous(config))
+    call->stream->unwatched = true;
+  enter(call, &(Launch){argument(call, 1), LAUNCH_SHAPE(config), argument_pointer(call, 2),
+                        argument_pointer(call, 3)});
+}
+
+const Decoder decode_launch_configured = {OP_LAUNCH, enter_configured, leave_launch};
+
+// These kernels wait for one another, so they are not watched.
+static void describe_listed(Traced *call, size_t index) {
+  const CUDA_LAUNCH_PARAMS *list = argument_pointer(call, 0), *listed = &list[index];
+  Launch launch = {(uintptr_t)listed->function, LAUNCH_SHAPE(listed), listed->kernelParams};
+  traced_set_stream(call, (uintptr_t)listed->hStream);
+  launch_describe(call, &launch, kernel_find(launch.function, call->context));
+}
+
+static void enter_on_each(Traced *call) {
+  if (argument(call, 0) && argument_32(call, 1))
+    describe_listed(call, 0);
+}
+
+static void leave_on_each(Traced *call) {
+  traced_record(call);
+  for (size_t index = 1; succeeded(call) && index < argument_32(call, 1); index++) {
+    Traced note;
+    traced_start_note(&note, call, OP_LAUNCH);
+    describe_listed(&note, index);
+    traced_record(&note);
+  }
+}
+
+const Decoder decode_launch_on_each = {OP_LAUNCH, enter_on_each, leave_on_each};

@@ -1,0 +1,46 @@
+#include "shim/calls/start.h"
+
+#include "shim/annotate/annotations.h"
+#include "shim/handles/devices.h"
+#include "shim/locate/locate.h"
+#include "shim/locate/signals.h"
+#include "shim/lookup/lookup.h"
+#include "shim/session/session.h"
+#include "shim/stack/objects.h"
+#include "shim/stack/unwind.h"
+
+#include <pthread.h>
+
+static atomic_bool started;
+
+static void forget_parent(void) {
+  started = false;
+  locate_forget_parent();
+  devices_forget_parent();
+}
+
+__attribute__((noinline)) static void start(void) {
+  static atomic_bool fork_watched;
+  if (atomic_exchange(&started, true))
+    return;
+  if (!atomic_exchange(&fork_watched, true))
+    pthread_atfork(NULL, NULL, forget_parent);
+  if (!unwind_load())
+    session_notice("libunwind.so.8 is not installed, so calls have no native stacks", false);
+  objects_refresh();
+  signals_watch();
+  lookup_report_unknown();
+  annotations_replay();
+}
+
+bool tracing_start(void) {
+  if (!session_join())
+    return false;
+  if (!atomic_load_explicit(&started, memory_order_relaxed))
+    start();
+  return true;
+}
+
+bool tracing_started(void) {
+  return started;
+}

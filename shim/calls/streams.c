@@ -1,0 +1,86 @@
+// Decoders for streams, events, waiting and capture.
+#include "shim/calls/traced.h"
+#include "shim/handles/capture.h"
+#include "shim/locate/markers.h"
+
+// The detail says that the stream is a green context's, which has an argument before the flags.
+static void leave_create(Traced *call) {
+  add_value(call, argument_32(call, detail(call) ? 2 : 1));
+  if (!succeeded(call))
+    return;
+  call->draft.call.stream = output(call, 0);
+  const Stream *stream = stream_made(output(call, 0), detail(call) ? NULL : call->current);
+  if (stream)
+    traced_set_context(call, stream->context);
+}
+
+const Decoder decode_stream_create = {OP_STREAM_CREATE, NULL, leave_create, false};
+const Decoder decode_green_stream_create = {OP_STREAM_CREATE, NULL, leave_create, true};
+
+// At entry, since the driver may give the handle to another thread at once. If the call fails, the
+// stream is adopted when it is next used.
+static void enter_destroy(Traced *call) {
+  if (!call->stream || call->stream->handle <= STREAM_PER_THREAD)
+    return;
+  markers_end_stream(call->stream);
+  stream_ended(call->stream);
+  call->stream = NULL;
+}
+
+const Decoder decode_stream_destroy = {OP_STREAM_DESTROY, enter_destroy};
+const Decoder decode_stream_work = {OP_STREAM_WORK};
+
+// The detail is the position of the event.
+static void enter_event(Traced *call) {
+  add_value(call, argument(call, detail(call)));
+}
+
+static void leave_event_create(Traced *call) {
+  add_value(call, output(call, 0));
+}
+
+const Decoder decode_event_create = {OP_EVENT_CREATE, NULL, leave_event_create};
+const Decoder decode_event_destroy = {OP_EVENT_DESTROY, enter_event, NULL, 0};
+const Decoder decode_event_record = {OP_EVENT_RECORD, enter_event, NULL, 0};
+const Decoder decode_stream_wait = {OP_STREAM_WAIT, enter_event, NULL, 1};
+
+// The detail says that the call only asks.
+static void enter_wait(Traced *call) {
+  add_value(call, call->draft.call.operation == OP_WAIT_EVENT ? argument(call, 0) : 0);
+  add_value(call, detail(call));
+}
+
+static void enter_wait_named(Traced *call) {
+  if (argument(call, 0))
+    traced_set_context(call, context_find(argument(call, 0)));
+  enter_wait(call);
+}
+
+const Decoder decode_wait_context = {OP_WAIT_CONTEXT, enter_wait, NULL, false};
+const Decoder decode_wait_named_context = {OP_WAIT_CONTEXT, enter_wait_named, NULL, false};
+const Decoder decode_wait_stream = {OP_WAIT_STREAM, enter_wait, NULL, false};
+const Decoder decode_poll_stream = {OP_WAIT_STREAM, enter_wait, NULL, true};
+const Decoder decode_wait_event = {OP_WAIT_EVENT, enter_wait, NULL, false};
+const Decoder decode_poll_event = {OP_WAIT_EVENT, enter_wait, NULL, true};
+
+static void enter_capture_begin(Traced *call) {
+  if (call->stream && !call->captured)
+    capture_count(call->stream, true);
+}
+
+static void leave_capture_begin(Traced *call) {
+  if (call->stream && !call->captured && !succeeded(call))
+    capture_count(call->stream, false);
+}
+
+// A failure may or may not have ended the capture. The detail says that the call gives a graph.
+static void leave_capture_end(Traced *call) {
+  add_value(call, 0);
+  add_value(call, detail(call) ? output(call, 1) : 0);
+  if (call->stream && (succeeded(call) || !capture_holds(call->stream, NULL)))
+    capture_count(call->stream, false);
+}
+
+const Decoder decode_capture_begin = {OP_CAPTURE_BEGIN, enter_capture_begin, leave_capture_begin};
+const Decoder decode_capture_end = {OP_CAPTURE_END, NULL, leave_capture_end, true};
+const Decoder decode_capture_end_without_graph = {OP_CAPTURE_END, NULL, leave_capture_end, false};

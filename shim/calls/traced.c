@@ -1,0 +1,52 @@
+#include "shim/calls/traced.h"
+
+#include "shim/handles/capture.h"
+#include "shim/session/session.h"
+
+void traced_set_stream(Traced *call, uint64_t handle) {
+  if (!handle)
+    handle = call->row->per_thread ? STREAM_PER_THREAD : STREAM_LEGACY;
+  call->draft.call.stream = handle;
+  call->stream = stream_find(handle, call->current);
+  if (call->stream)
+    traced_set_context(call, call->stream->context);
+  call->captured = capture_holds(call->stream, NULL);
+}
+
+void traced_demote(Traced *call) {
+  call->draft.call.operation = OP_OTHER;
+  call->draft.call.pointer_count = call->draft.call.value_count = 0;
+}
+
+void traced_record(Traced *call) {
+  Draft *draft = &call->draft;
+  call->recorded = true;
+  if (call->deferred) {
+    draft->call.flags |= CALL_DEFERRED;
+    add_value(call, call->graph);
+    add_value(call, call->node);
+  }
+  if (draft->call.flags & CALL_NOTE) {
+    record_note(draft);
+    return;
+  }
+  bool first_fault =
+      !succeeded(call) && locate_is_sticky(draft->call.result) && locate_fault(call->context);
+  record_return(draft);
+  if (first_fault)
+    session_settle();
+}
+
+void traced_start_note(Traced *note, const Traced *call, Operation operation) {
+  memcpy(note, call, offsetof(Traced, draft));
+  const Call *of = &call->draft.call;
+  draft_start(&note->draft, operation);
+  note->draft.python_stack = call->draft.python_stack;
+  note->draft.call = (Call){.context = of->context,
+                            .stream = of->stream,
+                            .api = of->api,
+                            .stack = of->stack,
+                            .operation = operation,
+                            .flags = CALL_NOTE,
+                            .device = of->device};
+}

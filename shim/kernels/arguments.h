@@ -1,0 +1,12 @@
+// Reads what the program hands to a device, for the pointers in it. It reads only the bytes that
+// the caller gave, and keeps no data but scalar arguments.
+#pragma once
+
+#include "shim/kernels/kernels.h"
+#include "shim/session/record.h"
+
+// A launch's arguments, in either of the driver's two forms.
+void arguments_read(Draft *draft, const Layout *layout, void *const *each, void *const *extra);
+
+// The words of an upload that are addresses. `worker` is the device that received them.
+void arguments_read_upload(Draft *draft, const void *bytes, size_t size, int argument, int worker);

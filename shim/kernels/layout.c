@@ -1,0 +1,188 @@
+// Works out a kernel's parameters, and defines it in the trace.
+#include "shim/kernels/kernels.h"
+
+#include "image/parameters.h"
+#include "image/signature.h"
+#include "shim/handles/capture.h"
+#include "shim/handles/devices.h"
+#include "shim/lookup/driver.h"
+#include "shim/session/session.h"
+
+#include <devtrace.h>
+#include <stdlib.h>
+
+typedef struct {
+  int count; // or -1
+  bool image_read;
+  ImageParameter from_image[IMAGE_MAX_PARAMETERS];
+  int image_count;
+  ImageType types[IMAGE_MAX_PARAMETERS];
+  // The definition's numbers, which end with the parameters.
+  uint64_t numbers[KERNEL_PARAMETERS + IMAGE_MAX_PARAMETERS];
+  KernelParameter parameters[IMAGE_MAX_PARAMETERS];
+} Study;
+
+static const uint8_t natures[] = {
+    [IMAGE_TYPE_OTHER] = PARAMETER_IS_UNKNOWN, [IMAGE_TYPE_POINTER] = PARAMETER_IS_POINTER,
+    [IMAGE_TYPE_SIGNED] = PARAMETER_IS_SIGNED, [IMAGE_TYPE_UNSIGNED] = PARAMETER_IS_UNSIGNED,
+    [IMAGE_TYPE_FLOAT] = PARAMETER_IS_FLOAT,
+};
+
+static const uint8_t elements[DTYPE_COUNT] = {
+    [DTYPE_BOOL] = DEVTRACE_DTYPE_BOOL, [DTYPE_I8] = DEVTRACE_DTYPE_I8,
+    [DTYPE_U8] = DEVTRACE_DTYPE_U8,     [DTYPE_I16] = DEVTRACE_DTYPE_I16,
+    [DTYPE_U16] = DEVTRACE_DTYPE_U16,   [DTYPE_I32] = DEVTRACE_DTYPE_I32,
+    [DTYPE_U32] = DEVTRACE_DTYPE_U32,   [DTYPE_I64] = DEVTRACE_DTYPE_I64,
+    [DTYPE_U64] = DEVTRACE_DTYPE_U64,   [DTYPE_F16] = DEVTRACE_DTYPE_F16,
+    [DTYPE_BF16] = DEVTRACE_DTYPE_BF16, [DTYPE_F32] = DEVTRACE_DTYPE_F32,
+    [DTYPE_F64] = DEVTRACE_DTYPE_F64,
+};
+
+// Before CUDA 13.2, only a refusal tells where the list ends.
+static int ask_driver(const Kernel *kernel, KernelParameter *parameters) {
+  void *handle = (void *)kernel->handle;
+  size_t count;
+  bool counted =
+      (kernel->is_kernel ? DRIVER(kernel_parameter_count, handle, &count)
+                         : DRIVER(function_parameter_count, handle, &count)) == CUDA_SUCCESS;
+  for (size_t i = 0; i < IMAGE_MAX_PARAMETERS; i++) {
+    size_t offset, size;
+    if (counted && i == count)
+      return i;
+    CUresult result = kernel->is_kernel ? DRIVER(kernel_parameter, handle, i, &offset, &size)
+                                        : DRIVER(function_parameter, handle, i, &offset, &size);
+    if (result != CUDA_SUCCESS)
+      return result == CUDA_ERROR_INVALID_VALUE ? (int)i : -1;
+    parameters[i] = (KernelParameter){.packed = 0};
+    parameters[i].offset = offset;
+    parameters[i].size = size;
+  }
+  return -1;
+}
+
+static void read_image(Study *study, const Kernel *kernel, const KeptImage *kept, unsigned arch) {
+  if (study->image_read)
+    return;
+  study->image_read = true;
+  const Image *image = kept_image_bytes(kept);
+  study->image_count =
+      image ? image_parameters(image, kernel->name, arch, study->from_image, IMAGE_MAX_PARAMETERS)
+            : -1;
+}
+
+static void take_layout_from_image(Study *study) {
+  study->count = study->image_count <= IMAGE_MAX_PARAMETERS ? study->image_count : -1;
+  for (int i = 0; i < study->count; i++) {
+    study->parameters[i] = (KernelParameter){.packed = 0};
+    study->parameters[i].offset = study->from_image[i].offset;
+    study->parameters[i].size = study->from_image[i].size;
+  }
+}
+
+static bool take_natures_from_name(Study *study, const char *name) {
+  if (image_signature(name, study->types, IMAGE_MAX_PARAMETERS) != study->count)
+    return false;
+  for (int i = 0; i < study->count; i++) {
+    KernelParameter *parameter = &study->parameters[i];
+    bool is_pointer = study->types[i].kind == IMAGE_TYPE_POINTER;
+    if (is_pointer && parameter->size != sizeof(uint64_t))
+      continue;
+    parameter->nature = natures[study->types[i].kind];
+    parameter->element = is_pointer ? elements[study->types[i].dtype] : 0;
+  }
+  return true;
+}
+
+static bool has_word(const Study *study) {
+  for (int i = 0; i < study->count; i++)
+    if (study->parameters[i].size == sizeof(uint64_t))
+      return true;
+  return false;
+}
+
+static void take_natures_from_uses(Study *study) {
+  for (int i = 0; study->image_count == study->count && i < study->count; i++) {
+    KernelParameter *parameter = &study->parameters[i];
+    const ImageParameter *seen = &study->from_image[i];
+    if (parameter->size != sizeof(uint64_t) || seen->size != parameter->size)
+      continue;
+    if (seen->use == IMAGE_USE_POINTER)
+      parameter->nature = PARAMETER_IS_POINTER;
+    if (seen->use == IMAGE_USE_INTEGER)
+      parameter->nature = PARAMETER_IS_SIGNED;
+  }
+}
+
+static void study_parameters(Study *study, const Kernel *kernel, const KeptImage *kept,
+                             unsigned arch) {
+  int mode = capture_relax();
+  study->count = ask_driver(kernel, study->parameters);
+  capture_restore(mode);
+  if (study->count < 0) {
+    read_image(study, kernel, kept, arch);
+    take_layout_from_image(study);
+  }
+  if (study->count > 0 && !take_natures_from_name(study, kernel->name) && has_word(study)) {
+    read_image(study, kernel, kept, arch);
+    take_natures_from_uses(study);
+  }
+  for (int i = 0; i < study->count; i++)
+    if (study->parameters[i].size > sizeof(uint64_t))
+      study->parameters[i].nature = PARAMETER_IS_AGGREGATE;
+}
+
+static void choose_code(uint64_t *numbers, const char *description, unsigned arch) {
+  ImageContents contents = {0};
+  const char *forced = getenv("CUDA_FORCE_PTX_JIT");
+  if (!arch || (forced && atoi(forced)) || !image_parse_description(description, &contents))
+    return;
+  ImageChoice choice = image_choose(&contents, arch, device_driver_version());
+  if (choice.fit == IMAGE_FIT_NATIVE || choice.fit == IMAGE_FIT_JIT) {
+    numbers[KERNEL_CODE] = choice.fit == IMAGE_FIT_NATIVE ? CODE_NATIVE : CODE_FROM_PTX;
+    numbers[KERNEL_ARCH] = choice.target.arch;
+  }
+}
+
+static Layout *define(Study *study, const Kernel *kernel, KeptImage *kept, unsigned arch) {
+  size_t count = study->count < 0 ? 0 : study->count;
+  Layout *layout = malloc(sizeof *layout + count * sizeof(KernelParameter));
+  if (!layout)
+    return NULL;
+  *layout = (Layout){session_new_id(), study->count >= 0, count};
+  for (size_t i = 0; i < count; i++) {
+    layout->parameters[i] = study->parameters[i];
+    study->numbers[KERNEL_PARAMETERS + i] = study->parameters[i].packed;
+  }
+  ImageCompiler compiler = kept_image_compiler(kept);
+  const char *strings[] = {[KERNEL_SYMBOL] = kernel->name,
+                           [KERNEL_LIBRARY] = kept->file ? kept->file : "",
+                           [KERNEL_IMAGES] = kept->description ? kept->description : "",
+                           [KERNEL_COMPILER] = compiler.text};
+  choose_code(study->numbers, strings[KERNEL_IMAGES], arch);
+  session_define(&(Definition){DEFINE_KERNEL, layout->id, study->numbers, KERNEL_PARAMETERS + count,
+                               strings, sizeof strings / sizeof *strings});
+  return layout;
+}
+
+__attribute__((noinline)) static const Layout *first_launch(Kernel *kernel, int ordinal) {
+  Study *study = calloc(1, sizeof *study);
+  if (!study)
+    return NULL;
+  Module *module = kernel->module;
+  KeptImage nothing = {0};
+  KeptImage *kept = !module ? &nothing : module->library ? &module->library->kept : &module->kept;
+  const Device *device = device_get(ordinal);
+  unsigned arch = device ? device->arch : 0;
+  study_parameters(study, kernel, kept, arch);
+  Layout *layout = define(study, kernel, kept, arch), *rival = NULL;
+  free(study);
+  if (atomic_compare_exchange_strong(&kernel->layout, &rival, layout))
+    return layout;
+  free(layout);
+  return rival;
+}
+
+const Layout *kernel_layout(Kernel *kernel, int device) {
+  const Layout *layout = atomic_load_explicit(&kernel->layout, memory_order_acquire);
+  return layout ? layout : first_launch(kernel, device);
+}

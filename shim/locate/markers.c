@@ -1,0 +1,206 @@
+#include "shim/locate/markers.h"
+
+#include "shim/handles/capture.h"
+#include "shim/locate/locate.h"
+#include "shim/lookup/driver.h"
+#include "shim/session/session.h"
+#include "shim/support/lock.h"
+#include "shim/x86_64/machine.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum { MARKERS_PER_PAGE = MACHINE_PAGE / sizeof(uint32_t), TRIAL_VALUE = 0x600D };
+
+struct Marker {
+  _Alignas(64) pthread_mutex_t lock;
+  uint64_t stream;
+  uint32_t tid;
+  uint32_t written; // the number of the last launch that was marked
+  _Atomic enum { MARKER_FREE, MARKER_IN_USE, MARKER_ORPHANED } state;
+};
+
+// Pages are the shim's own, so that they outlive a context's reset. They are recycled, never freed.
+struct MarkerPage {
+  Marker markers[MARKERS_PER_PAGE];
+  volatile uint32_t *seen;
+  CUdeviceptr device_address;
+  Context *_Atomic context; // NULL while it is spare
+  _Atomic size_t used;
+  MarkerPage *next;
+};
+
+static MarkerPage *_Atomic pages;
+
+static MarkerPage *take_page(Context *context) {
+  for (MarkerPage *page = pages; page; page = page->next) {
+    Context *spare = NULL;
+    if (atomic_compare_exchange_strong(&page->context, &spare, context))
+      return page;
+  }
+  char *memory = mmap(NULL, MACHINE_PAGE + sizeof(MarkerPage), PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED)
+    return NULL;
+  MarkerPage *page = (MarkerPage *)(memory + MACHINE_PAGE);
+  page->seen = (volatile uint32_t *)memory;
+  page->context = context;
+  page->next = pages;
+  while (!atomic_compare_exchange_weak(&pages, &page->next, page)) {
+  }
+  return page;
+}
+
+// On a stream of its own, so that it waits for nothing of the program's.
+static CUresult try_page(MarkerPage *page) {
+  CUresult result =
+      DRIVER(host_register, (void *)page->seen, MACHINE_PAGE, CU_MEMHOSTREGISTER_DEVICEMAP);
+  if (result == CUDA_SUCCESS || result == CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED)
+    result = DRIVER(host_device_pointer, &page->device_address, (void *)page->seen, 0);
+  CUstream stream;
+  if (result != CUDA_SUCCESS ||
+      (result = DRIVER(stream_create, &stream, CU_STREAM_NON_BLOCKING)) != CUDA_SUCCESS)
+    return result;
+  page->seen[0] = 0;
+  result = DRIVER(stream_write, stream, page->device_address, TRIAL_VALUE, 0);
+  if (result == CUDA_SUCCESS)
+    result = DRIVER(stream_synchronize, stream);
+  (void)DRIVER(stream_destroy, stream);
+  return result == CUDA_SUCCESS && page->seen[0] != TRIAL_VALUE ? CUDA_ERROR_UNKNOWN : result;
+}
+
+static CUresult try_in_context(MarkerPage *page, const Context *context) {
+  CUresult result = DRIVER(push_context, (CUcontext)context->handle);
+  if (result != CUDA_SUCCESS)
+    return result;
+  int mode = capture_relax();
+  result = try_page(page);
+  capture_restore(mode);
+  CUcontext popped;
+  (void)DRIVER(pop_context, &popped);
+  return result;
+}
+
+void markers_set_up(Context *context) {
+  if (atomic_exchange(&context->markers_tried, true))
+    return;
+  MarkerPage *page = take_page(context);
+  CUresult result = page ? try_in_context(page, context) : CUDA_ERROR_OUT_OF_MEMORY;
+  if (result == CUDA_SUCCESS) {
+    context->markers = page;
+    return;
+  }
+  if (page)
+    page->context = NULL;
+  char text[160];
+  snprintf(text, sizeof text,
+           "markers do not work on cuda:%d (error %d), so its faults are located by window",
+           context->device, result);
+  session_notice(text, false);
+}
+
+void markers_end_context(Context *context) {
+  MarkerPage *page = atomic_exchange(&context->markers, NULL);
+  if (page) {
+    page->used = 0;
+    page->context = NULL;
+  }
+}
+
+// A destroyed stream's work still runs, so its marker is kept until that is done.
+void markers_end_stream(Stream *stream) {
+  Marker *marker = atomic_exchange(&stream->marker, NULL);
+  if (marker)
+    marker->state = MARKER_ORPHANED;
+}
+
+static uint32_t unfinished(const MarkerPage *page, const Marker *marker) {
+  return marker->written - page->seen[marker - page->markers];
+}
+
+static Marker *free_marker(MarkerPage *page) {
+  for (size_t i = 0; i < page->used; i++)
+    if (page->markers[i].state == MARKER_ORPHANED && !unfinished(page, &page->markers[i]))
+      return &page->markers[i];
+  if (page->used == MARKERS_PER_PAGE)
+    return NULL;
+  Marker *marker = &page->markers[page->used];
+  *marker = (Marker){.lock = PTHREAD_MUTEX_INITIALIZER};
+  page->used++;
+  return marker;
+}
+
+static Marker *assign(MarkerPage *page, Stream *stream) {
+  lock_take(LOCK_HANDLES);
+  Marker *marker = stream->marker;
+  if (!marker && (marker = free_marker(page))) {
+    marker->stream = stream->handle;
+    marker->tid = stream->tid;
+    marker->written = page->seen[marker - page->markers] = 0;
+    marker->state = MARKER_IN_USE;
+    stream->marker = marker;
+  }
+  lock_release(LOCK_HANDLES);
+  if (!marker) {
+    stream->unwatched = true;
+    session_notice("a context has too many streams to mark them all", false);
+  }
+  return marker;
+}
+
+Marker *marker_lock(Stream *stream) {
+  MarkerPage *page = stream->context->markers;
+  if (!page)
+    return NULL;
+  Marker *marker = stream->marker ? stream->marker : assign(page, stream);
+  if (marker)
+    pthread_mutex_lock(&marker->lock);
+  return marker;
+}
+
+// A write that a fault refuses leaves the launch unfinished, which it is.
+bool marker_write(Marker *marker, Stream *stream) {
+  const MarkerPage *page = stream->context->markers;
+  if (!page)
+    return false;
+  CUdeviceptr slot = page->device_address + (marker - page->markers) * sizeof(uint32_t);
+  CUresult result = DRIVER(stream_write, (CUstream)stream->handle, slot, marker->written + 1, 0);
+  if (result != CUDA_SUCCESS && !locate_is_sticky(result)) {
+    stream->unwatched = true;
+    return false;
+  }
+  marker->written++;
+  return true;
+}
+
+void marker_unlock(Marker *marker) {
+  pthread_mutex_unlock(&marker->lock);
+}
+
+static void write_note(const MarkerPage *page, const Context *context, const Marker *marker) {
+  uint32_t count = unfinished(page, marker);
+  if (marker->state == MARKER_FREE || (marker->state == MARKER_ORPHANED && !count))
+    return;
+  Draft note;
+  draft_start(&note, OP_MARKER);
+  note.call.context = context->handle;
+  note.call.device = context->device;
+  note.call.stream = marker->stream;
+  note.call.tid = marker->tid;
+  draft_add_value(&note, count);
+  record_note(&note);
+}
+
+void markers_journal(void) {
+  for (MarkerPage *page = pages; page; page = page->next) {
+    const Context *context = page->context;
+    for (Marker *marker = page->markers; context && marker < page->markers + page->used; marker++) {
+      // Its holder may be stuck in a launch on a device that did not fault.
+      bool locked = lock_try_mutex(&marker->lock);
+      write_note(page, context, marker);
+      if (locked)
+        marker_unlock(marker);
+    }
+  }
+}

@@ -1,0 +1,20 @@
+// --locate markers: after each launch its stream writes a serial number to a page of pinned host
+// memory. After a fault, the page shows which launches never finished.
+#pragma once
+
+#include "shim/handles/contexts.h"
+
+// For a context that was just made. If a trial write fails it says so, and nothing is marked there.
+void markers_set_up(Context *context);
+void markers_end_context(Context *context);
+void markers_end_stream(Stream *stream);
+
+// Locks the stream's marker, which keeps a launch, its number and its record together when threads
+// share a stream. NULL when the stream is not marked.
+Marker *marker_lock(Stream *stream);
+// False if the launch cannot count as marked.
+bool marker_write(Marker *marker, Stream *stream);
+void marker_unlock(Marker *marker);
+
+// An OP_MARKER note for each marked stream. The caller holds no marker.
+void markers_journal(void);

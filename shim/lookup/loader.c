@@ -1,0 +1,33 @@
+#include "shim/lookup/loader.h"
+
+#include "shim/x86_64/machine.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+
+DlsymFunction *loader_dlsym(void) {
+  static const char *const versions[] = {MACHINE_DLSYM_VERSIONS};
+  static DlsymFunction *_Atomic real;
+  for (size_t i = 0; !real && i < sizeof versions / sizeof *versions; i++)
+    real = (DlsymFunction *)dlvsym(RTLD_NEXT, "dlsym", versions[i]);
+  return real;
+}
+
+void *loader_find(void *handle, const char *name) {
+  void *address = loader_dlsym()(handle, name);
+  if (!address)
+    dlerror();
+  return address;
+}
+
+void *loader_handle(const char *name) {
+  void *handle = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+  if (!handle)
+    dlerror();
+  return handle;
+}
+
+const char *loader_own_path(void) {
+  Dl_info own;
+  return dladdr((void *)loader_own_path, &own) ? own.dli_fname : NULL;
+}

@@ -1,0 +1,13 @@
+// The C library's own dlsym, which the shim's export hides.
+#pragma once
+
+typedef void *DlsymFunction(void *handle, const char *name);
+
+DlsymFunction *loader_dlsym(void);
+// For the shim's own look-ups: a failure leaves nothing for the host's dlerror. RTLD_NEXT means
+// the objects after the shim.
+void *loader_find(void *handle, const char *name);
+// A handle to a library that is already loaded, or NULL.
+void *loader_handle(const char *name);
+// The shim's own file, or NULL.
+const char *loader_own_path(void);

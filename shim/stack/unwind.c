@@ -1,0 +1,167 @@
+#include "shim/stack/unwind.h"
+
+#include "shim/lookup/loader.h"
+#include "shim/stack/objects.h"
+#include "shim/x86_64/machine.h"
+
+#define UNW_LOCAL_ONLY
+#include <dlfcn.h>
+#include <libunwind.h>
+#include <limits.h>
+#include <stdio.h>
+
+#define LIBRARY "libunwind.so.8"
+
+// How far below its frame pointer a realigned frame keeps its caller's stack pointer.
+enum { REALIGNED_WORDS = 8 };
+
+static struct {
+  int (*context)(unw_context_t *);
+  int (*start)(unw_cursor_t *, unw_context_t *, int flags);
+  int (*step)(unw_cursor_t *);
+  int (*read)(unw_cursor_t *, unw_regnum_t, unw_word_t *);
+  int (*saved_at)(unw_cursor_t *, int, unw_save_loc_t *);
+  int (*was_interrupted)(unw_cursor_t *);
+  void (*flush)(unw_addr_space_t, unw_word_t, unw_word_t);
+  unw_addr_space_t *space;
+} library;
+
+static _Atomic enum { UNTRIED, LOADED, ABSENT } state;
+
+// One frame. A slot is the place on the stack that holds the register, or 0.
+typedef struct {
+  uint64_t pc, sp, fp, pc_slot, fp_slot;
+  bool interrupted;
+} Frame;
+
+static void *open_library(void) {
+  const char *own = loader_own_path(), *slash = own ? strrchr(own, '/') : NULL;
+  void *handle = NULL;
+  if (slash) {
+    char bundled[PATH_MAX];
+    snprintf(bundled, sizeof bundled, "%.*s/devtrace/" LIBRARY, (int)(slash - own), own);
+    handle = dlopen(bundled, RTLD_NOW | RTLD_LOCAL);
+  }
+  if (!handle)
+    handle = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+  if (!handle)
+    dlerror();
+  return handle;
+}
+
+bool unwind_load(void) {
+  if (state != UNTRIED)
+    return state == LOADED;
+  void *handle = open_library();
+  bool whole =
+      handle && (library.context = loader_find(handle, MACHINE_UNWIND_ANY "getcontext")) &&
+      (library.start = loader_find(handle, MACHINE_UNWIND_LOCAL "init_local2")) &&
+      (library.step = loader_find(handle, MACHINE_UNWIND_LOCAL "step")) &&
+      (library.read = loader_find(handle, MACHINE_UNWIND_LOCAL "get_reg")) &&
+      (library.saved_at = loader_find(handle, MACHINE_UNWIND_LOCAL "get_save_loc")) &&
+      (library.was_interrupted = loader_find(handle, MACHINE_UNWIND_LOCAL "is_signal_frame")) &&
+      (library.flush = loader_find(handle, MACHINE_UNWIND_ANY "flush_cache")) &&
+      (library.space = loader_find(handle, MACHINE_UNWIND_LOCAL "local_addr_space"));
+  state = whole ? LOADED : ABSENT;
+  return whole;
+}
+
+static uint64_t slot_of(unw_cursor_t *cursor, int number) {
+  unw_save_loc_t place;
+  bool known = library.saved_at(cursor, number, &place) == 0 && place.type == UNW_SLT_MEMORY;
+  return known ? place.u.addr : 0;
+}
+
+static Frame read_frame(unw_cursor_t *cursor) {
+  Frame frame = {.pc_slot = slot_of(cursor, UNW_REG_IP),
+                 .fp_slot = slot_of(cursor, MACHINE_FRAME_REGISTER),
+                 .interrupted = library.was_interrupted(cursor) > 0};
+  library.read(cursor, UNW_REG_IP, &frame.pc);
+  library.read(cursor, UNW_REG_SP, &frame.sp);
+  library.read(cursor, MACHINE_FRAME_REGISTER, &frame.fp);
+  return frame;
+}
+
+static void add_frame(Frames *frames, uint64_t address) {
+  if (!objects_is_shim(address))
+    frames->addresses[frames->count++] = address;
+}
+
+static void add_witness(Proof *proof, uint64_t anchor, uint64_t slot, uint64_t value) {
+  if (slot < anchor || slot - anchor > UINT32_MAX || proof->count == UNWIND_WITNESSES ||
+      *(const uint64_t *)slot != value)
+    proof->sound = false;
+  else
+    proof->witnesses[proof->count++] = (Witness){value, slot - anchor};
+}
+
+// With the same pc and stack pointer, a frame of fixed size has its return address in the same
+// slot. One of variable size is measured from its frame pointer, so that must match first; and one
+// that realigned the stack keeps its caller's stack pointer just below that.
+static void prove_step(Proof *proof, uint64_t anchor, const Frame *inner, const Frame *outer) {
+  if (outer->interrupted)
+    proof->sound = false;
+  if (proof->sound && inner->sp <= inner->fp && inner->fp < outer->sp) {
+    add_witness(proof, anchor, inner->fp_slot, inner->fp);
+    bool is_plain = inner->fp + MACHINE_FRAME_RECORD == outer->sp;
+    const uint64_t *word = (const uint64_t *)inner->fp;
+    bool is_frame_record = outer->fp_slot == inner->fp;
+    for (int i = 1; is_frame_record && !is_plain && i <= REALIGNED_WORDS; i++)
+      if ((uintptr_t)(word - i) >= inner->sp && word[-i] == outer->sp)
+        add_witness(proof, anchor, (uintptr_t)(word - i), outer->sp);
+  }
+  if (proof->sound)
+    add_witness(proof, anchor, outer->pc_slot, outer->pc);
+}
+
+// libunwind's cache is by address, and it is not told of dlclose.
+static void forget_unloaded(uint64_t era) {
+  static _Atomic uint64_t flushed_era;
+  if (flushed_era != era) {
+    library.flush(*library.space, 0, 0);
+    flushed_era = era;
+  }
+}
+
+static void walk(unw_cursor_t *cursor, uint64_t anchor, Frames *frames, Proof *proof) {
+  Frame inner = read_frame(cursor);
+  bool above_anchor = !anchor;
+  for (int steps = 0; steps < 2 * UNWIND_FRAMES; steps++) {
+    if (frames->count == UNWIND_FRAMES || library.step(cursor) <= 0)
+      return;
+    Frame outer = read_frame(cursor);
+    if (!outer.pc)
+      return;
+    if (proof && above_anchor)
+      prove_step(proof, anchor, &inner, &outer);
+    else if (proof && outer.sp > anchor)
+      add_witness(proof, anchor, outer.pc_slot, outer.pc);
+    above_anchor |= outer.sp > anchor;
+    if (above_anchor)
+      add_frame(frames, outer.interrupted ? outer.pc : outer.pc - 1);
+    inner = outer;
+  }
+}
+
+void unwind_from(const void *anchor, uint64_t era, Frames *frames, Proof *proof) {
+  frames->count = 0;
+  if (proof) {
+    proof->count = 0;
+    proof->sound = true;
+  }
+  if (!unwind_load())
+    return;
+  forget_unloaded(era);
+  unw_context_t context;
+  unw_cursor_t cursor;
+  if (library.context(&context) == 0 && library.start(&cursor, &context, 0) == 0)
+    walk(&cursor, (uintptr_t)anchor, frames, proof);
+}
+
+void unwind_interrupted(void *signal_context, Frames *frames) {
+  frames->count = 0;
+  add_frame(frames, machine_interrupted_pc(signal_context));
+  unw_cursor_t cursor;
+  if (state == LOADED && library.start(&cursor, signal_context, UNW_INIT_SIGNAL_FRAME) == 0)
+    walk(&cursor, 0, frames, NULL);
+}

@@ -1,0 +1,74 @@
+#include "shim/support/thread.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+THREAD_LOCAL Thread *thread_own;
+THREAD_LOCAL volatile bool thread_inside;
+
+static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+static pthread_key_t thread_end;
+static bool has_key;
+
+// A later destructor may still call CUDA. The thread is then made again, and ended again.
+static void end_thread(void *ended) {
+  Thread *thread = ended;
+  thread_own = NULL;
+  for (int cache = 0; cache < CACHE_COUNT; cache++) {
+    if (thread->empty[cache])
+      thread->empty[cache](thread->caches[cache]);
+    free(thread->caches[cache]);
+  }
+  free(thread);
+}
+
+static void renumber_in_child(void) {
+  if (thread_own)
+    thread_own->tid = syscall(SYS_gettid);
+}
+
+static void prepare(void) {
+  has_key = pthread_key_create(&thread_end, end_thread) == 0;
+  pthread_atfork(NULL, NULL, renumber_in_child);
+}
+
+static void find_stack(Thread *thread) {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0)
+    return;
+  void *low;
+  size_t size;
+  if (pthread_attr_getstack(&attributes, &low, &size) == 0) {
+    thread->stack_low = (uintptr_t)low;
+    thread->stack_high = (uintptr_t)low + size;
+  }
+  pthread_attr_destroy(&attributes);
+}
+
+Thread *thread_make(void) {
+  pthread_once(&prepared, prepare);
+  Thread *thread = calloc(1, sizeof *thread);
+  if (!thread)
+    return NULL;
+  thread->tid = syscall(SYS_gettid);
+  find_stack(thread);
+  if (has_key)
+    pthread_setspecific(thread_end, thread);
+  thread_own = thread;
+  return thread;
+}
+
+void *thread_make_cache(ThreadCache cache, size_t size, void (*empty)(void *cache)) {
+  Thread *thread = thread_self();
+  if (!thread || !(thread->caches[cache] = calloc(1, size)))
+    return NULL;
+  thread->empty[cache] = empty;
+  return thread->caches[cache];
+}
+
+uint32_t thread_id(void) {
+  const Thread *thread = thread_self();
+  return thread ? thread->tid : syscall(SYS_gettid);
+}

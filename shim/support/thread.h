@@ -1,0 +1,60 @@
+// What the shim keeps for each thread: whether it is inside the shim, and its caches. The caches
+// are on the heap, because a library that is loaded late has little thread-local space.
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
+
+typedef enum { CACHE_HANDLES, CACHE_POINTERS, CACHE_STACKS, CACHE_COUNT } ThreadCache;
+
+typedef struct {
+  uintptr_t stack_low, stack_high;
+  uint32_t tid;
+  void *caches[CACHE_COUNT];
+  void (*empty[CACHE_COUNT])(void *cache);
+} Thread;
+
+extern THREAD_LOCAL Thread *thread_own;
+extern THREAD_LOCAL volatile bool thread_inside;
+
+// False when the thread is already in the shim, or in the driver below it. Such a call is not the
+// program's, and passes through.
+static inline bool thread_enter(void) {
+  if (thread_inside)
+    return false;
+  thread_inside = true;
+  return true;
+}
+
+static inline void thread_leave(void) {
+  thread_inside = false;
+}
+
+// NULL without memory.
+Thread *thread_make(void);
+void *thread_make_cache(ThreadCache cache, size_t size, void (*empty)(void *cache));
+
+static inline Thread *thread_self(void) {
+  return thread_own ? thread_own : thread_make();
+}
+
+// The thread's cache, zeroed at first, or NULL without memory. When the thread ends, `empty` frees
+// whatever the cache points to.
+static inline void *thread_cache(ThreadCache cache, size_t size, void (*empty)(void *cache)) {
+  Thread *thread = thread_own;
+  if (__builtin_expect(thread && thread->caches[cache], true))
+    return thread->caches[cache];
+  return thread_make_cache(cache, size, empty);
+}
+
+uint32_t thread_id(void);
+
+// Whether the address is in a live frame of this thread's own stack.
+static inline bool thread_stack_holds(uintptr_t address) {
+  const Thread *thread = thread_own;
+  uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+  return thread && thread->stack_low <= here && here <= address && address < thread->stack_high;
+}

@@ -1,0 +1,62 @@
+// All that the shim knows of the processor: how a call's arguments arrive and are passed on, and
+// what a frame looks like. entry.S is the other half.
+#pragma once
+
+// Each row of the call table has a stub of this size in each of two arrays.
+#define MACHINE_STUB_SIZE 16
+// Added to the row's number by a stub of the second array.
+#define MACHINE_STUB_DIRECT 0x10000
+
+#ifndef __ASSEMBLER__
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+// Enough for the widest driver function, cuTensorMapEncodeIm2colWide.
+enum { MACHINE_REGISTER_WORDS = 6, MACHINE_STACK_WORDS = 10, MACHINE_PAGE = 4096 };
+
+// The driver's arguments, whatever their types. The upper half of a 32-bit one is junk.
+typedef struct {
+  double floats[2];
+  uint64_t words[MACHINE_REGISTER_WORDS + MACHINE_STACK_WORDS];
+} Arguments;
+
+extern const char machine_exported_stubs[], machine_direct_stubs[];
+
+// Whether 8 bytes can be read. It makes a system call, and is safe in a signal handler.
+bool machine_can_read(uint64_t address);
+
+// The entry code fills in the registers; this adds the words that follow the return address.
+void machine_take_stack_words(Arguments *arguments, const uint64_t *stack);
+
+// Words beyond those that the function takes are harmless, since the caller removes them.
+static inline int machine_forward(void *function, const Arguments *arguments) {
+  typedef uint64_t Word;
+  typedef int Widest(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word,
+                     Word, Word, Word, double, double);
+  const Word *word = arguments->words;
+  return ((Widest *)function)(word[0], word[1], word[2], word[3], word[4], word[5], word[6],
+                              word[7], word[8], word[9], word[10], word[11], word[12], word[13],
+                              word[14], word[15], arguments->floats[0], arguments->floats[1]);
+}
+
+// From a frame pointer up to its caller's stack pointer: the saved frame pointer and the return
+// address.
+enum { MACHINE_FRAME_RECORD = 16 };
+
+// For libunwind: the frame pointer's number, and the library's name and prefixes.
+#define MACHINE_FRAME_REGISTER UNW_X86_64_RBP
+#define MACHINE_UNWIND_LOCAL "_ULx86_64_"
+#define MACHINE_UNWIND_ANY "_Ux86_64_"
+
+// The versions of dlsym, newest first.
+#define MACHINE_DLSYM_VERSIONS "GLIBC_2.34", "GLIBC_2.2.5"
+
+// No program's address is at or above this, and the kernel places mappings above the second.
+#define MACHINE_ADDRESS_LIMIT (1ULL << 47)
+#define MACHINE_LOWEST_MAPPING (1ULL << 44)
+
+uint64_t machine_interrupted_pc(const void *signal_context);
+
+#endif
