@@ -122,6 +122,9 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice ordinal) {
   ENTER();
   Context *context;
   TRY(find_primary(ordinal, &context));
+  // Waiting drops the lock, and another thread may retain the context meanwhile.
+  if (context->retained == 1)
+    queue_wait_context(context);
   REQUIRE(context->retained > 0, CUDA_ERROR_INVALID_CONTEXT);
   if (--context->retained == 0)
     deactivate(context);

@@ -114,7 +114,7 @@ CUresult launch_new(Context *context, const CUDA_KERNEL_NODE_PARAMS *description
 static CUresult launch(const CUDA_KERNEL_NODE_PARAMS *description, CUstream handle,
                        bool cooperative) {
   Stream *stream;
-  Work *work;
+  Work *work = NULL;
   driver_counts.launch_calls++;
   TRY(stream_for_work(handle, &stream));
   TRY(launch_new(stream->object.context, description, cooperative, &work));

@@ -38,7 +38,7 @@ static void *word_of(const Context *context, const CUstreamBatchMemOpParams *ite
   CUdeviceptr address = item->writeValue.address;
   const Region *region = space_find(address);
   unsigned needed = is_write(item) ? SPACE_READ_WRITE : SPACE_READ;
-  if (!region || region->kind == REGION_MANAGED || address % word_size(item) ||
+  if (!region || region->kind == REGION_MANAGED || (address & (word_size(item) - 1)) ||
       (space_access(region, context) & needed) != needed)
     return NULL;
   return space_bytes(region, address);

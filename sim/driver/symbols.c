@@ -33,7 +33,9 @@ SymbolAnswer symbols_find(const char *name, int version, int driver, bool per_th
       continue;
     bool flavour = strstr(symbol->name, "_pt");
     known[flavour] = true;
-    if (symbol->since <= version && (!best[flavour] || symbol->since > best[flavour]->since))
+    // To NVIDIA's driver, a negative version is a very high one.
+    if ((version < 0 || symbol->since <= version) &&
+        (!best[flavour] || symbol->since > best[flavour]->since))
       best[flavour] = symbol;
   }
   // A name that has a per-thread flavour never falls back on the other.
