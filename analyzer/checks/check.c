@@ -1,0 +1,87 @@
+#include "analyzer/checks/check.h"
+
+#include "analyzer/findings/finding.h"
+#include "base/text.h"
+
+#include <cuda.h>
+#include <signal.h>
+
+// Newer than the oldest headers that this builds with.
+enum { ERROR_CONTAINED = 226, ERROR_TENSOR_MEMORY_LEAK = 721 };
+// Shells and Python report a death by signal N as this plus N.
+enum { SIGNAL_EXIT_BASE = 128 };
+
+const char *scene_keep(Scene *scene, char *text) {
+  if (!text)
+    return "";
+  ARRAY_PUSH(scene->shared->scratch, text);
+  return text;
+}
+
+const char *scene_text(Scene *scene, const char *format, ...) {
+  Text text = {0};
+  va_list arguments;
+  va_start(arguments, format);
+  text_append_list(&text, format, arguments);
+  va_end(arguments);
+  return scene_keep(scene, text_take(&text));
+}
+
+Finding *scene_repeat(Scene *scene, Keys keys) {
+  Finding *finding = docket_repeat(scene->docket, keys);
+  if (finding && finding_is_error(docket_edit(scene->docket, finding)))
+    scene->error_event = scene->event->id;
+  return finding;
+}
+
+Finding *scene_report(Scene *scene, Keys keys, json_t *draft) {
+  if (finding_is_error(draft))
+    scene->error_event = scene->event->id;
+  Finding *finding = docket_raise(scene->docket, keys, draft);
+  docket_confirm(scene->docket, finding);
+  docket_announce(scene->docket, finding);
+  return finding;
+}
+
+Keys scene_keys(Scene *scene, const char *kind) {
+  const Call *call = &scene->event->call;
+  return (Keys){scene_text(scene, "%s %u %u %d", kind, call->api, call->stack, call->result)};
+}
+
+static bool comes_from_outside(uint64_t signal) {
+  return signal == SIGTERM || signal == SIGKILL || signal == SIGINT || signal == SIGHUP ||
+         signal == SIGQUIT || signal == SIGPIPE || signal == SIGALRM || signal == SIGXCPU ||
+         signal == SIGUSR1 || signal == SIGUSR2;
+}
+
+bool scene_died(const Scene *scene) {
+  uint64_t ending = event_value(scene->event, EXIT_ENDING);
+  uint64_t status = event_value(scene->event, EXIT_STATUS);
+  if (ending == ENDING_SIGNALED)
+    return !comes_from_outside(status);
+  return ending == ENDING_EXITED && status != 0 && status != SIGNAL_EXIT_BASE + SIGINT &&
+         status != SIGNAL_EXIT_BASE + SIGTERM;
+}
+
+bool result_is_sticky(uint64_t result) {
+  switch (result) {
+  case CUDA_ERROR_ECC_UNCORRECTABLE:
+  case CUDA_ERROR_NVLINK_UNCORRECTABLE:
+  case ERROR_CONTAINED:
+  case CUDA_ERROR_ILLEGAL_ADDRESS:
+  case CUDA_ERROR_LAUNCH_TIMEOUT:
+  case CUDA_ERROR_ASSERT:
+  case CUDA_ERROR_HARDWARE_STACK_ERROR:
+  case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+  case CUDA_ERROR_MISALIGNED_ADDRESS:
+  case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+  case CUDA_ERROR_INVALID_PC:
+  case CUDA_ERROR_LAUNCH_FAILED:
+  case ERROR_TENSOR_MEMORY_LEAK:
+  case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+  case CUDA_ERROR_EXTERNAL_DEVICE:
+    return true;
+  default:
+    return false;
+  }
+}

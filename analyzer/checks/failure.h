@@ -1,0 +1,21 @@
+// A failed call, kept until it is known whether the program recovers from it.
+#pragma once
+
+#include "analyzer/checks/check.h"
+
+typedef struct {
+  Site site; // zeroed when there is none
+  Call call;
+  char *text;    // the event's
+  char *module;  // for a failed look-up, the text of its module's load, or NULL
+  json_t *draft; // for running out of memory, whose holders will not stay as they are
+} Failure;
+
+// These two are for api_error.c, which decides when a failure is a finding.
+// At the failure itself.
+json_t *out_of_memory_draft(Scene *scene);
+// For errors 209 and 222.
+json_t *kernel_image_draft(Scene *scene, const Failure *failure);
+
+// The driver's own reason, or "".
+const char *failure_reason(const Failure *failure);

@@ -1,0 +1,329 @@
+// Sticky errors. The first is traced to the launch behind it, and to the mistake behind that if a
+// pointer explains it. All that follows is its symptom, until the context is made anew.
+
+#include "analyzer/checks/draft.h"
+#include "analyzer/checks/launch_facts.h"
+#include "analyzer/checks/locate.h"
+#include "analyzer/checks/suspicion.h"
+#include "analyzer/checks/words.h"
+#include "analyzer/findings/finding.h"
+#include "base/text.h"
+#include "trace/definition.h"
+
+#include <cuda.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_LISTED = 16, FIRST_KERNEL_ERROR = 700, LAST_KERNEL_ERROR = 799 };
+// Past this, a rerun under compute-sanitizer would take too long to reach the fault.
+static const int64_t LONG_RUN_NS = 600 * 1000000000LL;
+
+typedef struct {
+  int result; // of the fault that stands, or 0
+  uint64_t context;
+  bool context_destroyed;
+  // A fault that `--locate sync` saw, and that no call of the program has reported yet.
+  int witnessed;
+  uint64_t witnessed_context;
+} State;
+
+typedef struct {
+  int result;
+  const char *kind, *title, *tool, *advice;
+} FaultKind;
+
+static const FaultKind KINDS[] = {
+    {CUDA_ERROR_ILLEGAL_ADDRESS, "illegal-address", "illegal address", "memcheck",
+     "check the kernel's indices against the sizes of its buffers"},
+    {CUDA_ERROR_ILLEGAL_INSTRUCTION, "illegal-instruction", "illegal instruction", "synccheck",
+     "check that the mask of each warp shuffle or vote has every lane that reaches it"},
+    {CUDA_ERROR_MISALIGNED_ADDRESS, "misaligned-address", "misaligned address", "memcheck",
+     "check offsets and casts: each access must be aligned to its own size, a vector's too"},
+    {CUDA_ERROR_ASSERT, "device-assert", "failed assertion", "memcheck",
+     "read the assertion that the kernel printed; an index or label out of range is the usual "
+     "cause"},
+    {CUDA_ERROR_LAUNCH_TIMEOUT, "launch-failure", "timeout", "synccheck",
+     "split the kernel's work, or use a GPU that drives no display"},
+    {0, "launch-failure", "kernel failure", "memcheck",
+     "look for a trap, a stack overflow or a bad shared-memory access in the kernel"},
+};
+
+static const FaultKind *kind_of(int result) {
+  const FaultKind *kind = KINDS;
+  while (kind->result && kind->result != result)
+    kind++;
+  return kind;
+}
+
+static const char *shell_word(Scene *scene, const char *word) {
+  const char *plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.";
+  if (!word[strspn(word, plain)])
+    return word;
+  Text text = {0};
+  for (; *word; word++)
+    text_append(&text, *word == '\'' ? "'\\''" : "%c", *word);
+  return scene_text(scene, "'%s'", scene_keep(scene, text_take(&text)));
+}
+
+// `suspect` is NULL when no one launch is known.
+static void suggest_command(Scene *scene, json_t *draft, const FaultKind *kind,
+                            const Work *suspect) {
+  const char *command =
+      scene_keep(scene, catalog_fact(scene->store, scene->model.process, FACT_COMMAND));
+  if (!*command)
+    command = "PROGRAM";
+  if (finding_number(draft, "time_ns") > LONG_RUN_NS) {
+    draft_detail(draft,
+                 "the fault comes late, so resume from the last checkpoint for the next run");
+    draft_set(draft, "command",
+              "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_ENABLE_LIGHTWEIGHT_COREDUMP=1 "
+              "devtrace run --locate sync -- %s",
+              command);
+  } else if (suspect && suspect->history && *suspect->history->kernel->symbol) {
+    draft_set(draft, "command", "compute-sanitizer --tool %s --kernel-name kne=%s %s", kind->tool,
+              shell_word(scene, suspect->history->kernel->symbol), command);
+  } else if (suspect) {
+    draft_set(draft, "command", "compute-sanitizer --tool %s %s", kind->tool, command);
+  } else {
+    draft_set(draft, "command", "devtrace run --locate sync -- %s", command);
+  }
+}
+
+// `launch` is NULL when it is not known. Nothing is said when no call reported the fault.
+static void tell_surfacing(Scene *scene, json_t *draft, int result, const Work *launch) {
+  const Event *event = scene->event;
+  draft_set(draft, "result", "%s", words_result(scene, result));
+  if (!result_is_sticky((uint64_t)event->call.result)) {
+    draft_detail(draft, "the launch ended in %s, which no call reported to the program",
+                 words_result(scene, result));
+    return;
+  }
+  const char *later = ",";
+  if (launch) {
+    uint64_t calls = scene->model.progress.calls - launch->site.call;
+    later = scene_text(scene, " %" PRIu64 " call%s later,", calls, text_plural(calls));
+    draft_set_number(draft, "calls_later", calls);
+  }
+  draft_stack(scene, draft, "surfaced", mark_of(event), "the driver reported %s%s in %s at",
+              words_result(scene, result), later, catalog_api(scene->store, event->call.api));
+}
+
+static void tell_architecture(Scene *scene, json_t *draft, const Work *launch, uint64_t succeeded) {
+  if (succeeded)
+    draft_detail(draft,
+                 "the architecture is not to blame: the same code had already run on this GPU");
+  else if (launch->history && launch->history->kernel->code != CODE_UNKNOWN)
+    draft_detail(draft,
+                 "the architecture is not to blame: the driver found code for %s, and a "
+                 "binary with none gives error 209 or 222",
+                 words_device(scene, launch->device));
+  else
+    draft_detail(draft, "the architecture is rarely to blame: a binary that does not fit the GPU "
+                        "gives error 209 or 222");
+}
+
+static void list_candidates(Scene *scene, json_t *draft, const Location *location) {
+  size_t count = location->candidates.count;
+  for (size_t i = 0; i < count && i < MAX_LISTED; i++) {
+    const Candidate *candidate = &location->candidates.items[i];
+    const Site *site = &candidate->task.call->site;
+    json_t *entry = json_object();
+    draft_set(entry, "kernel", "%s", words_task(scene, candidate->task));
+    draft_set_number(entry, "event", site->mark.event);
+    draft_set_number(entry, "launch", site->launch);
+    draft_set(entry, "reason", "%s", candidate->reason ?: "");
+    json_object_set_new(entry, "stack",
+                        finding_stack(scene->store, candidate->task.work->site.mark.stack));
+    draft_append(draft, "candidates", entry);
+    draft_append(draft, "evidence", json_integer((json_int_t)site->mark.event));
+  }
+  const char *reason = location->candidates.items[0].reason;
+  draft_set(draft, "confidence", "candidates");
+  draft_detail(draft, "any of %s may be the cause; this one is first because %s",
+               words_launches(scene, count), reason ?: "it is the earliest");
+}
+
+static json_t *draft_fault(Scene *scene, int result, const Location *location) {
+  static const char *const methods[] = {
+      [BY_WINDOW] = "window", [BY_MARKERS] = "markers", [BY_SYNC] = "sync"};
+  const FaultKind *kind = kind_of(result);
+  Task task = location->candidates.items[0].task;
+  bool alone = location->candidates.count == 1;
+  json_t *draft = draft_task(scene, kind->kind, task);
+  draft_set(draft, "summary", "%s%s in %s on %s", kind->title, alone ? "" : ", perhaps",
+            words_task(scene, task), words_device(scene, task.call->device));
+  draft_set(draft, "located_by", "%s", methods[location->method]);
+  if (!alone)
+    list_candidates(scene, draft, location);
+  else if (location->method != BY_SYNC)
+    draft_set(draft, "confidence", "likely");
+  if (location->overflowed)
+    draft_detail(draft, "still earlier launches were not waited for either, too many to keep");
+  uint64_t succeeded = draft_launch_facts(scene, draft, task, true);
+  if (result == CUDA_ERROR_ILLEGAL_INSTRUCTION)
+    tell_architecture(scene, draft, task.work, succeeded);
+  draft_set(draft, "advice", "%s", kind->advice);
+  // Waiting after each launch does not tell a graph's nodes apart.
+  bool waiting_helps =
+      !alone && location->method != BY_SYNC && location->candidates.items[1].task.call != task.call;
+  suggest_command(scene, draft, kind, waiting_helps ? NULL : alone ? task.work : task.call);
+  return draft;
+}
+
+static Finding *blame_pointer(Scene *scene, const Candidate *best) {
+  Culprit culprit = best->culprit;
+  json_t *draft = culprit.freed ? use_after_free_draft(scene, best->task, culprit)
+                                : mixed_device_draft(scene, best->task, culprit);
+  draft_launch_facts(scene, draft, best->task, false);
+  Keys keys = culprit_keys(scene, finding_text(draft, "kind"), best->task, culprit.operand);
+  // The same mistake in another process has been told already.
+  Finding *known = docket_find(scene->docket, keys);
+  if (known && json_object_get(docket_edit(scene->docket, known), "result")) {
+    json_decref(draft);
+    return known;
+  }
+  return scene_report(scene, keys, draft);
+}
+
+static Finding *blame_launch(Scene *scene, int result, const Location *location) {
+  Task task = location->candidates.items[0].task;
+  Keys keys = {
+      scene_text(scene, "fault %d %u %u", result, task.call->site.mark.stack, task.work->kernel)};
+  return scene_repeat(scene, keys)
+             ?: scene_report(scene, keys, draft_fault(scene, result, location));
+}
+
+// A copy with a finding of its own may fault too, and so may a launch that has left its window.
+static Finding *earlier_suspect(Scene *scene, const Location *location, uint64_t context) {
+  if (location->overflowed)
+    return suspicions_before(scene, location->overflowed, location->overflowed->overflowed);
+  Finding *found = NULL;
+  ARRAY_EACH (stream, scene->model.streams.busy)
+    if (!found && (*stream)->context == context)
+      found = suspicions_before(
+          scene, *stream, (*stream)->oldest ? (*stream)->oldest->tick.serial - 1 : UINT64_MAX);
+  return found;
+}
+
+static void report_unlocated(Scene *scene, int result, const Location *location) {
+  const FaultKind *kind = kind_of(result);
+  Keys keys = scene_keys(scene, kind->kind);
+  if (scene_repeat(scene, keys))
+    return;
+  json_t *draft = draft_here(scene, kind->kind);
+  json_object_del(draft, "kernel");
+  json_object_del(draft, "stack");
+  draft_set(draft, "summary", "%s on %s, in a launch that the trace does not hold", kind->title,
+            words_device(scene, scene->event->call.device));
+  draft_set(draft, "confidence", "likely");
+  draft_detail(draft, location->overflowed
+                          ? "too many launches were queued after it to keep them all"
+                      : scene->model.after_gap
+                          ? "the launch may be among the events that were evicted"
+                          : "every traced launch had finished, so it bypassed the shim");
+  tell_surfacing(scene, draft, result, NULL);
+  suggest_command(scene, draft, kind, NULL);
+  scene_report(scene, keys, draft);
+}
+
+static void report_kernel_fault(Scene *scene, int result, uint64_t context) {
+  Location location = locate_fault(scene, result, context);
+  const Candidate *best = location.candidates.count ? location.candidates.items : NULL;
+  const Work *launch = best ? best->task.call : NULL;
+  Finding *finding =
+      locate_blames_pointers(result) ? earlier_suspect(scene, &location, context) : NULL;
+  if (finding)
+    launch = NULL;
+  else if (!best)
+    report_unlocated(scene, result, &location);
+  else if (best->culprit.operand)
+    finding = blame_pointer(scene, best);
+  else
+    finding = best->suspected ?: blame_launch(scene, result, &location);
+  json_t *json = docket_edit(scene->docket, finding);
+  if (json && !json_object_get(json, "result"))
+    tell_surfacing(scene, json, result, launch);
+  docket_confirm(scene->docket, finding);
+  docket_announce(scene->docket, finding);
+  suspicions_absorb(scene, finding, launch ? launch->tick.stream->context : context);
+  free(location.candidates.items);
+}
+
+// ECC and NVLink errors and their like, which are no launch's doing.
+static void report_device_error(Scene *scene, int result) {
+  Keys keys = scene_keys(scene, "device error");
+  if (scene_repeat(scene, keys))
+    return;
+  const Call *call = &scene->event->call;
+  json_t *draft = draft_here(scene, "api-error");
+  json_object_del(draft, "kernel");
+  draft_set(draft, "summary", "%s on %s", words_result(scene, result),
+            words_device(scene, call->device));
+  draft_result(draft, result, call->result ? scene->event->text : "");
+  draft_set(draft, "gpu", "%s",
+            catalog_device(scene->store, scene->model.process, call->device)->uuid);
+  draft_detail(draft, "the hardware or the system stopped the GPU; no launch is to blame");
+  draft_set(draft, "advice",
+            "look for Xid lines in the kernel's log, and move the job to another GPU");
+  draft_set(draft, "command", "nvidia-smi -q");
+  scene_report(scene, keys, draft);
+}
+
+static void begin_fault(Scene *scene, State *state, int result, uint64_t context) {
+  *state = (State){.result = result, .context = context};
+  if (result >= FIRST_KERNEL_ERROR && result <= LAST_KERNEL_ERROR)
+    report_kernel_fault(scene, result, context);
+  else
+    report_device_error(scene, result);
+  scene->gpu_is_lost = true;
+  scene->error_event = scene->event->id;
+}
+
+static bool check_failure(Scene *scene, void *memory) {
+  State *state = memory;
+  const Call *call = &scene->event->call;
+  if (!result_is_sticky((uint64_t)call->result))
+    return state->result != 0;
+  if (state->witnessed)
+    begin_fault(scene, state, state->witnessed, state->witnessed_context);
+  else if (!state->result ||
+           (state->result != call->result && call->context && call->context != state->context))
+    begin_fault(scene, state, call->result, call->context);
+  return true;
+}
+
+static void report_witnessed(Scene *scene, void *memory) {
+  State *state = memory;
+  if (state->witnessed)
+    begin_fault(scene, state, state->witnessed, state->witnessed_context);
+}
+
+static void follow(Scene *scene, void *memory) {
+  State *state = memory;
+  const Call *call = &scene->event->call;
+  if (scene->model.work) {
+    uint64_t seen = work_watch(scene->model.work);
+    if (seen > WATCH_COMPLETED && result_is_sticky(seen) && !state->witnessed &&
+        seen != (uint64_t)state->result) {
+      state->witnessed = (int)seen;
+      state->witnessed_context = call->context;
+    }
+  } else if (call->operation == OP_CONTEXT_DESTROY) {
+    report_witnessed(scene, state);
+    state->context_destroyed |= event_value(scene->event, CONTEXT_CHANGED) &&
+                                (call->context == state->context || !state->context);
+  } else if (state->context_destroyed && call_succeeded(call)) {
+    *state = (State){0};
+    scene->gpu_is_lost = false;
+  }
+}
+
+const Check check_kernel_fault = {.operations = OPERATION(OP_LAUNCH) | OPERATION(OP_GRAPH_LAUNCH) |
+                                                OPERATION(OP_CONTEXT_DESTROY) |
+                                                OPERATION(OP_CONTEXT_CREATE) |
+                                                OPERATION(OP_MODULE_LOAD) | OPERATION(OP_ALLOCATE),
+                                  .event = follow,
+                                  .failure = check_failure,
+                                  .end = report_witnessed,
+                                  .state_size = sizeof(State)};

@@ -1,0 +1,130 @@
+#include "analyzer/checks/locate.h"
+
+#include "analyzer/checks/suspicion.h"
+
+#include <stdlib.h>
+
+enum { MAX_CANDIDATES = 1 << 16 };
+
+// What one stream's marker says: all up to `done` finished, and `stuck`, if not 0, did not.
+typedef struct {
+  Stream *stream;
+  uint64_t done, stuck;
+  bool lost; // the first unfinished launch has left the window
+} Reading;
+
+typedef ARRAY(Reading) Readings;
+
+static Reading read_marker(Stream *stream) {
+  Reading reading = {.stream = stream};
+  uint64_t marked = 0, unfinished = stream->unfinished_marks;
+  for (const Work *launch = stream->oldest; launch; launch = launch->next)
+    marked += work_watch(launch) == WATCH_MARKED;
+  reading.lost =
+      stream->overflowed > stream->finished && (!stream->has_marker || unfinished > marked);
+  if (!stream->has_marker)
+    return reading;
+  for (const Work *launch = stream->oldest; launch && !reading.stuck; launch = launch->next)
+    if (work_watch(launch) == WATCH_MARKED)
+      *(marked-- > unfinished ? &reading.done : &reading.stuck) = launch->tick.serial;
+  return reading;
+}
+
+// Nothing promises that writes queued after a fault are dropped. Markers that leave no launch to
+// blame are not believed.
+static bool markers_show_fault(const Readings *readings) {
+  bool any_marker = false, any_unfinished = false;
+  ARRAY_EACH (reading, *readings) {
+    const Work *newest = reading->stream->newest;
+    any_marker |= reading->stream->has_marker;
+    any_unfinished |= newest && newest->tick.serial > reading->done;
+  }
+  return any_marker && any_unfinished;
+}
+
+static void finish_marked(Scene *scene, const Readings *readings) {
+  ARRAY_EACH (reading, *readings) {
+    const Work *launch = reading->stream->oldest;
+    while (launch && launch->tick.serial < reading->done)
+      launch = launch->next;
+    if (launch && launch->tick.serial == reading->done)
+      streams_finish(&scene->model.streams, launch->tick, launch->after);
+  }
+  suspicions_settle(scene);
+}
+
+static bool is_behind_another(const Readings *readings, const Work *launch) {
+  ARRAY_EACH (reading, *readings)
+    if (reading->stuck && clock_covers(launch->after, (Tick){reading->stream, reading->stuck}))
+      return true;
+  return false;
+}
+
+// The first launch that `--locate sync` saw fail, or NULL.
+static const Work *first_witness(const Readings *readings) {
+  const Work *first = NULL;
+  ARRAY_EACH (reading, *readings)
+    for (const Work *launch = reading->stream->oldest; launch; launch = launch->next)
+      if (result_is_sticky(work_watch(launch)) &&
+          (!first || launch->site.mark.event < first->site.mark.event))
+        first = launch;
+  return first;
+}
+
+static bool came_after(const Work *launch, const Work *witness) {
+  return witness && launch->site.mark.event > witness->site.mark.event &&
+         (launch->site.mark.tid == witness->site.mark.tid ||
+          launch->site.time_ns > witness->returned_ns);
+}
+
+static void add_launch(Location *location, const Work *launch) {
+  for (size_t i = 0; i < work_part_count(launch); i++) {
+    const Work *part = work_part(launch, i);
+    // A graph's copies do not fault unless a pointer is bad, and then they have a finding.
+    bool can_fault = part == launch || part->history || culprit_sure((Task){launch, part}).operand;
+    if (can_fault && location->candidates.count < MAX_CANDIDATES)
+      ARRAY_PUSH(location->candidates,
+                 (Candidate){.task = {launch, part}, .order = location->candidates.count});
+  }
+}
+
+// `context` 0 takes every stream.
+static void gather(Location *location, const Readings *readings, uint64_t context) {
+  const Work *witness = first_witness(readings);
+  if (witness)
+    location->method = BY_SYNC;
+  ARRAY_EACH (reading, *readings) {
+    if (context && reading->stream->context != context)
+      continue;
+    if (reading->lost)
+      location->overflowed = reading->stream;
+    if (reading->lost && reading->stuck)
+      continue;
+    for (const Work *launch = reading->stream->oldest; launch; launch = launch->next) {
+      if (reading->stuck && launch->tick.serial > reading->stuck)
+        break;
+      if (!is_behind_another(readings, launch) && !came_after(launch, witness))
+        add_launch(location, launch);
+    }
+  }
+}
+
+Location locate_fault(Scene *scene, int result, uint64_t context) {
+  Location location = {.method = BY_WINDOW};
+  Readings readings = {0};
+  ARRAY_EACH (stream, scene->model.streams.busy)
+    ARRAY_PUSH(readings, read_marker(*stream));
+  if (markers_show_fault(&readings)) {
+    location.method = BY_MARKERS;
+    finish_marked(scene, &readings);
+  }
+  gather(&location, &readings, context);
+  // A fault may be reported in every context of the process.
+  if (!location.candidates.count && !location.overflowed)
+    gather(&location, &readings, 0);
+  ARRAY_EACH (reading, readings)
+    reading->stream->has_marker = false;
+  free(readings.items);
+  locate_rank(scene, &location, result);
+  return location;
+}

@@ -1,0 +1,57 @@
+// Who holds memory: the bytes of each process on each device, by call site and over time. The
+// accounts outlive the processes, and own their holders.
+#pragma once
+
+#include "analyzer/model/site.h"
+#include "base/memory.h"
+
+enum { ACCOUNT_SAMPLES = 256 };
+
+typedef struct Account Account;
+
+// One call site. A pool's blocks lie inside allocations, so they add nothing to the account.
+typedef struct {
+  Account *account;
+  Mark latest;
+  bool of_blocks, feeds_pool;
+  uint64_t live, live_count, peak, made_count;
+  uint64_t reclaimed; // bytes that the program never freed, but that went with their context
+  // A rise is a new peak with a launch since the last one. Both ends are counts of launches.
+  uint64_t rises, first_rise, last_rise;
+  uint64_t at_peak, peak_number; // read these through holder_at_peak
+} Holder;
+
+typedef struct {
+  uint64_t peak, live; // the most in the interval, and the last
+  bool used;
+} Sample;
+
+struct Account {
+  uint32_t process;
+  int device;
+  bool closed;
+  uint64_t live, peak, peak_number;
+  int64_t peak_time_ns, interval_ns;
+  Table holders;
+  Sample samples[ACCOUNT_SAMPLES];
+};
+
+typedef struct {
+  ARRAY(Account *) all;
+  uint64_t dropped; // closed accounts that went to keep the size bounded, the smallest first
+} Accounts;
+
+Account *accounts_open(Accounts *accounts, uint32_t process, int device);
+// The account may be freed from here on.
+void accounts_close(Accounts *accounts, Account *account);
+void accounts_free(Accounts *accounts);
+
+// `launches` is how many the process has made.
+Holder *account_take(Account *account, const Event *event, uint64_t bytes, uint64_t launches);
+void holder_give_back(Holder *holder, int64_t time_ns, uint64_t bytes);
+// What it held when its account was at its peak.
+uint64_t holder_at_peak(const Holder *holder);
+
+// Fills `largest` with the holders that `measure` puts first, leaving out those that it gives 0.
+size_t account_rank(const Account *account, uint64_t (*measure)(const Holder *),
+                    const Holder **largest, size_t capacity);

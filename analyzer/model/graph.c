@@ -1,0 +1,177 @@
+#include "analyzer/model/graph.h"
+
+#include <stdlib.h>
+
+enum { MAX_NODES = 1 << 18, MASK_BITS = 64 };
+
+typedef struct {
+  Nodes *nodes;
+  Nodes *staged;   // the notes that come before an OP_GRAPH_READY
+  Table positions; // by node: its index in `nodes`, plus one
+} Graph;
+
+static Nodes *nodes_new(void) {
+  Nodes *nodes = memory_new(sizeof *nodes);
+  nodes->references = 1;
+  return nodes;
+}
+
+static void graph_free(void *value) {
+  Graph *graph = value;
+  if (!graph)
+    return;
+  nodes_release(graph->nodes);
+  nodes_release(graph->staged);
+  table_clear(&graph->positions, NULL);
+  free(graph);
+}
+
+// Launches that are under way keep the nodes that they were launched with.
+static void unshare(Graph *graph) {
+  if (graph->nodes->references == 1)
+    return;
+  Nodes *own = nodes_new();
+  ARRAY_EACH (node, graph->nodes->works) {
+    (*node)->references++;
+    ARRAY_PUSH(own->works, *node);
+  }
+  nodes_release(graph->nodes);
+  graph->nodes = own;
+}
+
+void graphs_put_node(Graphs *graphs, const Event *event, Work *node) {
+  Graph *graph = table_obtain(&graphs->by_handle, event_graph(event), sizeof *graph);
+  if (event->call.flags & CALL_NOTE) {
+    if (!graph->staged)
+      graph->staged = nodes_new();
+    if (graph->staged->works.count < MAX_NODES)
+      ARRAY_PUSH(graph->staged->works, node);
+    else
+      work_release(node);
+    return;
+  }
+  uintptr_t position = (uintptr_t)table_get(&graph->positions, node->node);
+  if (!position) {
+    // The old arguments are among the nodes, and nothing says which they are.
+    graph_free(table_remove(&graphs->by_handle, event_graph(event)));
+    work_release(node);
+    return;
+  }
+  unshare(graph);
+  work_release(graph->nodes->works.items[position - 1]);
+  graph->nodes->works.items[position - 1] = node;
+}
+
+static void make_ready(Graphs *graphs, const Event *event) {
+  Graph *graph = table_get(&graphs->by_handle, event_value(event, GRAPH_EXECUTABLE));
+  if (!graph)
+    return;
+  Nodes *staged = graph->staged;
+  graph->staged = NULL;
+  if (!call_succeeded(&event->call)) {
+    nodes_release(staged);
+    return;
+  }
+  nodes_release(graph->nodes);
+  graph->nodes = staged;
+  table_clear(&graph->positions, NULL);
+  for (size_t i = 0; staged && i < staged->works.count; i++)
+    table_put(&graph->positions, staged->works.items[i]->node, (void *)(i + 1));
+}
+
+static void set_reachable(Operand *operand, bool reachable) {
+  if (reachable)
+    operand->pointer.flags &= ~POINTER_UNREACHABLE;
+  else
+    operand->pointer.flags |= POINTER_UNREACHABLE;
+}
+
+typedef struct {
+  const Event *event;
+  const Allocations *allocations;
+  const Pointer *subject;
+} Change;
+
+static void change_peer(const Change *change, const Work *node, Operand *operand) {
+  const Allocation *allocation = operand->allocation;
+  if (allocation && allocation->flavour == FLAVOUR_DEVICE &&
+      node->device == change->event->call.device && allocation->device != node->device &&
+      (uint64_t)allocation->device == event_value(change->event, PEER_DEVICE))
+    set_reachable(operand, event_value(change->event, PEER_ENABLED));
+}
+
+static void change_access(const Change *change, const Work *node, Operand *operand) {
+  const Event *event = change->event;
+  const Allocation *allocation = operand->allocation;
+  if (!allocation || node->device < 0 || node->device >= MASK_BITS)
+    return;
+  bool concerned = change->subject ? operand->pointer.address - change->subject->address <
+                                         event_value(event, ACCESS_SIZE)
+                                   : allocation->flavour == FLAVOUR_POOLED &&
+                                         allocation->owner == event_value(event, ACCESS_POOL);
+  if (concerned && event_value(event, ACCESS_GRANTED_DEVICES) >> node->device & 1)
+    set_reachable(operand, true);
+  else if (concerned && event_value(event, ACCESS_REVOKED_DEVICES) >> node->device & 1)
+    set_reachable(operand, false);
+}
+
+// A virtual range is its reservation, whatever is mapped there, and host memory stays itself when
+// it is registered. A new mapping can be reached only once access to it is granted.
+static void change_backing(const Change *change, const Work *node, Operand *operand) {
+  const Allocation *fresh = allocations_at(change->allocations, change->subject->address);
+  const Allocation *old = operand->allocation;
+  if (!fresh || operand->pointer.address - fresh->base >= fresh->size)
+    return;
+  if (old && (old->flavour != fresh->flavour || old->owner != fresh->owner))
+    return;
+  Pointer pointer = operand->pointer;
+  pointer.base = fresh->base;
+  pointer.kind = change->subject->kind;
+  pointer.device = change->subject->device;
+  operand_release(operand);
+  operand_bind(operand, change->allocations, &pointer);
+  set_reachable(operand, fresh->flavour == FLAVOUR_REGISTERED || node->operation != OP_LAUNCH);
+}
+
+static void change_all(Graphs *graphs, const Change *change,
+                       void (*apply)(const Change *, const Work *, Operand *)) {
+  size_t position = 0;
+  for (Graph *graph; (graph = table_next(&graphs->by_handle, &position));) {
+    if (!graph->nodes)
+      continue;
+    ARRAY_EACH (node, graph->nodes->works)
+      for (size_t i = 0; i < (*node)->operand_count; i++)
+        apply(change, *node, &(*node)->operands[i]);
+  }
+}
+
+void graphs_apply(Graphs *graphs, const Event *event, const Allocations *allocations) {
+  Operation operation = event->call.operation;
+  if (operation == OP_GRAPH_READY)
+    make_ready(graphs, event);
+  if (!graphs->by_handle.count || !call_succeeded(&event->call))
+    return;
+  Change change = {event, allocations, event_pointer(event, ROLE_SUBJECT)};
+  uint64_t flavour = event_value(event, MEMORY_FLAVOUR);
+  if (operation == OP_GRAPH_DESTROY)
+    graph_free(table_remove(&graphs->by_handle, event_value(event, GRAPH_EXECUTABLE)));
+  else if (operation == OP_PEER_ACCESS)
+    change_all(graphs, &change, change_peer);
+  else if (operation == OP_ACCESS)
+    change_all(graphs, &change, change_access);
+  else if (operation == OP_ALLOCATE && change.subject &&
+           (flavour == FLAVOUR_MAPPED || flavour == FLAVOUR_REGISTERED))
+    change_all(graphs, &change, change_backing);
+}
+
+Nodes *graphs_nodes(const Graphs *graphs, uint64_t handle) {
+  const Graph *graph = table_get(&graphs->by_handle, handle);
+  if (!graph || !graph->nodes)
+    return NULL;
+  graph->nodes->references++;
+  return graph->nodes;
+}
+
+void graphs_clear(Graphs *graphs) {
+  table_clear(&graphs->by_handle, graph_free);
+}

@@ -1,0 +1,18 @@
+// A process's executable graphs: the work that each holds, kept true as memory is mapped again and
+// access to it changes.
+#pragma once
+
+#include "analyzer/model/work.h"
+
+// Zeroed, it is empty.
+typedef struct {
+  Table by_handle;
+} Graphs;
+
+// Takes over the work of an event that has CALL_DEFERRED and names an executable graph.
+void graphs_put_node(Graphs *graphs, const Event *event, Work *node);
+// Takes in any event, failed or not, once `allocations` has.
+void graphs_apply(Graphs *graphs, const Event *event, const Allocations *allocations);
+// A new reference to what the graph holds, or NULL when that is not known.
+Nodes *graphs_nodes(const Graphs *graphs, uint64_t handle);
+void graphs_clear(Graphs *graphs);
