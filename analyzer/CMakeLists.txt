@@ -6,7 +6,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS */*.c)
 list(FILTER sources EXCLUDE REGEX "/analyzer/main\\.c$")
 add_library(analyzer STATIC ${sources})
 target_link_libraries(
-  analyzer PUBLIC base image journal store sim_spec cuda_headers devtrace_header PkgConfig::jansson
+  analyzer PUBLIC base image journal_reader store sim_spec cuda_headers devtrace_header PkgConfig::jansson
                   PkgConfig::libdw "${DEVTRACE_DEMANGLER}" m ${CMAKE_DL_LIBS})
 
 add_executable(devtrace main.c)

@@ -1,6 +1,9 @@
 # What the shim may use, which needs libc alone.
 add_library(journal STATIC journal/files.c journal/system.c)
 
+add_library(journal_reader STATIC journal/definitions.c journal/member.c journal/reader.c)
+target_link_libraries(journal_reader PUBLIC base journal)
+
 # The names of the driver's results come from the header.
 file(STRINGS "${DEVTRACE_CUDA_INCLUDE}/cuda.h" results REGEX "^ +CUDA_(SUCCESS|ERROR_[A-Z0-9_]+) += ")
 string(REGEX MATCHALL "CUDA_[A-Z0-9_]+ += +[0-9]+" results "${results}")

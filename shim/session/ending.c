@@ -20,11 +20,11 @@ static ProcessFile *own_file(void) {
 
 static bool declare(Ending ending, int status) {
   ProcessFile *process = own_file();
-  if (!process || process->ending != ENDING_NONE)
+  if (!process || process->ending == ENDING_EXITED)
     return false;
   process->status = status;
+  process->ended_ns = journal_clock();
   process->ending = ending;
-  member.session->living--;
   journal_ring_bell(&member.session->work_bell);
   return true;
 }
@@ -34,8 +34,7 @@ static void await_trace(void) {
   bool restarted = false;
   for (uint64_t end = journal_clock() + FINISH_LIMIT; journal_clock() < end;) {
     uint32_t state = session->state_bell;
-    // The recorder clears root_pid when it has found children that outlive this process.
-    if (state == SESSION_FINISHED || !session->root_pid)
+    if (state == SESSION_FINISHED || session->outlived)
       break;
     if (!journal_is_claimed(member.folder) && session->state_bell != SESSION_FINISHED) {
       if (restarted || !member_start_recorder())

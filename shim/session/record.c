@@ -162,7 +162,7 @@ static inline void publish(const Draft *draft, uint64_t duration_ns) {
     atomic_store_explicit(&ring->head, end, memory_order_release);
   else if (session_active())
     member.process->lost++;
-  // What lies at the new head is stale until this store. It marks itself so by its time.
+  // If the process dies before this store, the stale record at the new head has the wrong time.
   if (own_ring)
     atomic_store_explicit(&own_ring->entered_ns, 0, memory_order_release);
   if (atomic_load_explicit(&member.session->mail_written, memory_order_relaxed) !=

@@ -132,7 +132,6 @@ static bool make_own_files(void) {
   process->pid_namespace = journal_pid_namespace();
   process->magic = JOURNAL_MAGIC;
   member.process = process;
-  member.session->living++;
   member.session->joined++;
   return true;
 }

@@ -46,7 +46,6 @@ typedef struct {
   _Atomic uint32_t serials;    // the last one given out
   _Atomic uint32_t joined;     // counts the process files that are ready
   _Atomic uint32_t refused;    // counts the processes that could not make their files
-  _Atomic uint32_t living;     // processes that joined and have not said that they are ending
   // The command of `devtrace run`, or else the process that started the recorder.
   uint32_t root_pid;
   uint64_t root_birth;
@@ -54,6 +53,7 @@ typedef struct {
   uint32_t root_status;
   uint32_t launched; // by `devtrace run`, whose recorder has a standard error of its own
   uint32_t coloured;
+  _Atomic uint32_t outlived; // the root has ended and others go on, so it need not wait
   char trace[PATH_MAX];
 
   _Alignas(CACHE_LINE) _Atomic uint32_t work_bell; // rung for the recorder
@@ -76,6 +76,7 @@ typedef struct {
   _Atomic uint32_t ending;    // Ending
   _Atomic uint32_t replacing; // inside exec, which may still fail
   uint32_t status;
+  uint64_t ended_ns;
   _Atomic uint64_t lost;   // events that found no room
   _Atomic uint32_t broken; // the errno for which it gave up recording
 } ProcessFile;

@@ -106,6 +106,11 @@ Store *store_reopen(const char *path) {
   return store;
 }
 
+void store_limit_log(Store *store, int pages) {
+  if (!store->error)
+    sqlite3_wal_autocheckpoint(store->database, pages);
+}
+
 static void end_transaction(Store *store) {
   for (sqlite3_stmt *next = NULL; (next = sqlite3_next_stmt(store->database, next));)
     sqlite3_reset(next);

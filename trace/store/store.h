@@ -30,6 +30,8 @@ bool store_commit(Store *store);
 // Commits, and leaves one self-contained file. Nothing can be written afterwards.
 bool store_seal(Store *store);
 uint64_t store_bytes_used(Store *store);
+// The write-ahead log is folded into the file whenever it passes this many pages.
+void store_limit_log(Store *store, int pages);
 
 // Runs `sql`, which must outlive the store because it is prepared once and known by its address.
 // `types` has a letter for each argument: i int64_t, t text or NULL, b a pointer and a size_t.

@@ -1,0 +1,92 @@
+#include "analyzer/formats/text_stack.h"
+
+#include "analyzer/findings/finding.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { FRAMES_SHOWN = 8, WIDEST_NAME = 32, LONGEST_NAME = 100 };
+
+static bool is_library(const json_t *frame) {
+  return json_is_true(json_object_get(frame, "library"));
+}
+
+const json_t *text_own_frame(const json_t *frames) {
+  size_t i;
+  json_t *frame;
+  json_array_foreach (frames, i, frame)
+    if (!is_library(frame))
+      return frame;
+  return json_array_get(frames, 0);
+}
+
+char *text_frame_place(const json_t *frame, const Style *style) {
+  const char *file = style_short_path(style, finding_text(frame, "file"));
+  if (*file)
+    return text_format("%s:%lld", file, (long long)finding_number(frame, "line"));
+  return text_format("%s+0x%llx", basename(finding_text(frame, "module")),
+                     (unsigned long long)finding_number(frame, "offset"));
+}
+
+static const char *function_of(const json_t *frame) {
+  const char *function = finding_text(frame, "function");
+  return *function ? function : "??";
+}
+
+static void write_frame(FILE *out, const json_t *frame, int width, bool with_source,
+                        const Style *style) {
+  const char *function = function_of(frame), *source = finding_text(frame, "source");
+  bool cut = !style->all && strlen(function) > LONGEST_NAME;
+  char *place = text_frame_place(frame, style);
+  style_print(out, style, is_library(frame) ? PAINT_DIM : PAINT_NONE, "    %-*.*s%s   %s", width,
+              cut ? LONGEST_NAME : INT_MAX, function, cut ? "..." : "", place);
+  fputc('\n', out);
+  free(place);
+  if (with_source && *source) {
+    style_print(out, style, PAINT_BOLD, "        %s", source);
+    fputc('\n', out);
+  }
+}
+
+// The package that holds a Python file, or else the library's file.
+static void write_fold(FILE *out, const json_t *frames, size_t start, size_t end,
+                       const Style *style) {
+  const json_t *outermost = json_array_get(frames, end - 1);
+  const char *package = strstr(finding_text(outermost, "file"), "-packages/");
+  const char *name = package ? strchr(package, '/') + 1 : basename(finding_text(outermost, "module"));
+  style_print(out, style, PAINT_DIM, "    (%zu frame%s in %.*s)", end - start,
+              text_plural(end - start), *name ? (int)strcspn(name, "/") : INT_MAX,
+              *name ? name : "libraries");
+  fputc('\n', out);
+}
+
+void text_write_stack(FILE *out, const json_t *frames, const Style *style) {
+  const json_t *own = text_own_frame(frames);
+  bool folds = !style->all && own && !is_library(own);
+  size_t count = json_array_size(frames), shown = 0;
+  // What called the user's outermost frame is only the start of the program or of a thread.
+  while (folds && is_library(json_array_get(frames, count - 1)))
+    count--;
+  int width = 0;
+  for (size_t i = 0; i < count; i++) {
+    const json_t *frame = json_array_get(frames, i);
+    size_t length = strlen(function_of(frame));
+    if (!(folds && is_library(frame)) && length <= WIDEST_NAME && (int)length > width)
+      width = (int)length;
+  }
+  for (size_t i = 0; i < count;) {
+    size_t start = i;
+    while (folds && is_library(json_array_get(frames, i)))
+      i++;
+    if (!style->all && shown++ == FRAMES_SHOWN) {
+      style_print(out, style, PAINT_DIM, "    (%zu more; --all shows them)", count - start);
+      fputc('\n', out);
+      return;
+    }
+    if (i > start)
+      write_fold(out, frames, start, i, style);
+    const json_t *frame = json_array_get(frames, i++);
+    write_frame(out, frame, width, frame == own || json_object_get(frame, "language"), style);
+  }
+}

@@ -1,0 +1,124 @@
+#include "analyzer/launch/child.h"
+
+#include "analyzer/cli/arguments.h"
+#include "analyzer/launch/program.h"
+#include "trace/journal/system.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const int forwarded[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
+
+static volatile sig_atomic_t target;
+static _Atomic uint32_t *ending_bell;
+
+static void forward(int number, siginfo_t *origin, __attribute__((unused)) void *context) {
+  int saved = errno;
+  // The terminal signals the whole group, so the child has those already; a hang-up goes only to
+  // the session's leader. Nor is a signal that the child sent handed back to it.
+  bool from_terminal = origin->si_code == SI_KERNEL && number != SIGALRM &&
+                       (number != SIGHUP || getsid(0) != getpid());
+  if (target && !from_terminal && origin->si_pid != target)
+    kill(target, number);
+  errno = saved;
+}
+
+static void ring(__attribute__((unused)) int number) {
+  int saved = errno;
+  journal_ring_bell(ending_bell);
+  errno = saved;
+}
+
+static _Noreturn void become(const char *path, char *const *words, int gate) {
+  char go;
+  ssize_t size;
+  do
+    size = read(gate, &go, 1);
+  while (size < 0 && errno == EINTR);
+  if (size != 1)
+    _exit(EXIT_RUN_FAILED);
+  execvp(path, words);
+  int error = errno;
+  complain("cannot run %s: %s", words[0], strerror(error));
+  _exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE);
+}
+
+static void take_signals(void) {
+  for (size_t i = 0; i < COUNT_OF(forwarded); i++)
+    sigaction(forwarded[i],
+              &(struct sigaction){.sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_RESTART},
+              NULL);
+  sigaction(SIGCHLD, &(struct sigaction){.sa_handler = ring, .sa_flags = SA_RESTART}, NULL);
+  signal(SIGPIPE, SIG_IGN);
+  signal(SIGXFSZ, SIG_IGN);
+  signal(SIGTTOU, SIG_IGN);
+}
+
+bool child_prepare(Child *child, const char *path, char *const *words, _Atomic uint32_t *bell) {
+  int gate[2];
+  if (pipe2(gate, O_CLOEXEC) != 0)
+    return false;
+  sigset_t all, before;
+  sigfillset(&all);
+  sigprocmask(SIG_SETMASK, &all, &before);
+  *child = (Child){.pid = fork(), .gate = gate[1]};
+  if (child->pid == 0) {
+    close(gate[1]);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    become(path, words, gate[0]);
+  }
+  close(gate[0]);
+  if (child->pid > 0) {
+    target = child->pid;
+    ending_bell = bell;
+    take_signals();
+  }
+  sigprocmask(SIG_SETMASK, &before, NULL);
+  return child->pid > 0;
+}
+
+void child_release(Child *child) {
+  if (write(child->gate, "", 1) != 1 && errno != EPIPE)
+    complain("cannot start the command: %s", strerror(errno));
+  close(child->gate);
+}
+
+void child_cancel(Child *child) {
+  close(child->gate);
+  child_reap(child, true);
+}
+
+bool child_reap(Child *child, bool wait) {
+  for (;;) {
+    int status;
+    pid_t pid = waitpid(-1, &status, wait && !child->ended ? 0 : WNOHANG);
+    if (pid == child->pid) {
+      target = 0;
+      child->ended = true;
+      child->status = status;
+    }
+    if (pid == 0 || (pid < 0 && errno != EINTR))
+      return child->ended;
+  }
+}
+
+int child_pass_on(const Child *child) {
+  if (!WIFSIGNALED(child->status))
+    return WEXITSTATUS(child->status);
+  // A shell stops a loop on Ctrl-C only when the command really dies of it. A core dump of this
+  // process would overwrite the child's.
+  int number = WTERMSIG(child->status);
+  fflush(NULL);
+  setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+  prctl(PR_SET_DUMPABLE, 0);
+  signal(number, SIG_DFL);
+  raise(number);
+  return 128 + number;
+}

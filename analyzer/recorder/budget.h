@@ -1,0 +1,29 @@
+// Keeps a trace and its journal within --max-size.
+#pragma once
+
+#include "base/memory.h"
+#include "trace/store/event_writer.h"
+
+#include <jansson.h>
+
+// Set `max_size` and leave the rest zero. The owner frees `cuts.items`.
+typedef struct {
+  uint64_t max_size;
+  ARRAY(Cut) cuts; // oldest first
+  uint64_t used_at_last_cut;
+  uint64_t share; // of the database
+} Budget;
+
+enum { BUDGET_SMALLEST = 4 << 20 };
+
+// How the cap is shared out.
+uint64_t budget_ring_size(uint64_t max_size);
+uint64_t budget_spill_limit(uint64_t max_size);
+// How many events may go into one commit, which SQLite's log must hold.
+uint64_t budget_commit_events(uint64_t max_size);
+void budget_limit_log(Store *store, uint64_t max_size);
+
+// Call it after each commit. True when the trace has outgrown its share.
+bool budget_review(Budget *budget, Store *store, EventWriter *writer, uint64_t journal_bytes);
+// Evicts until the trace fits, and commits that. The events of `findings` are kept.
+void budget_enforce(Budget *budget, Store *store, const json_t *findings);

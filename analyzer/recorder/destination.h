@@ -1,0 +1,22 @@
+// The file that a trace goes to: its name, and taking it without destroying anything of value.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct {
+  char *path; // absolute
+  int lock;   // marks the file as in use. Close it only after SQLite has, or SQLite's locks go too
+} Destination;
+
+// Both return NULL, or else a line that names the cause, for the caller to free.
+// Fills in %p, %h, %q{VAR} and %%. The caller frees `*name`.
+char *destination_expand(const char *pattern, uint32_t pid, char **name);
+// Leaves an empty, locked, private file there, in place of any finished trace.
+char *destination_claim(const char *name, Destination *destination);
+
+// Locks a trace that exists. False when a recorder has it, or it cannot be written.
+bool destination_reclaim(const char *name, Destination *destination);
+void destination_release(Destination *destination);
+// With the files that SQLite keeps beside it.
+void destination_remove(const char *path);

@@ -1,0 +1,11 @@
+// Opening a trace whose run may have been killed.
+#pragma once
+
+#include "trace/store/store.h"
+
+// As store_open. First it waits for a recorder that is finishing the trace, or, where that died,
+// takes from the journal what the trace lacks.
+Store *trace_open(const char *path);
+
+// Whether a recorder or a traced process is still at work on it. A killed run is finished first.
+bool trace_is_in_use(const char *path);

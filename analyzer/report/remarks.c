@@ -1,0 +1,177 @@
+#include "analyzer/report/remarks.h"
+
+#include "analyzer/findings/finding.h"
+#include "analyzer/report/processes.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "trace/definition.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Clocks kept by NTP in one cluster usually agree far better, but nothing in a trace shows it.
+#define CLOCK_DOUBT_NS 1000000000LL
+
+typedef struct {
+  json_t *report;
+  const char *trace; // or NULL
+} Remarks;
+
+__attribute__((format(printf, 3, 4))) static void remark(Remarks remarks, const char *list,
+                                                         const char *format, ...) {
+  Text text = {0};
+  if (remarks.trace)
+    text_append(&text, "%s: ", remarks.trace);
+  va_list arguments;
+  va_start(arguments, format);
+  text_append_list(&text, format, arguments);
+  va_end(arguments);
+  json_t *lines = json_object_get(remarks.report, list), *line = finding_string(text.data), *other;
+  size_t i;
+  bool known = false;
+  json_array_foreach (lines, i, other)
+    known |= json_equal(line, other);
+  if (!known)
+    json_array_append(lines, line);
+  json_decref(line);
+  free(text.data);
+}
+
+static bool watched_torch(const json_t *process) {
+  return json_object_get(json_object_get(process, "facts"), FACT_TORCH);
+}
+
+static void remark_on_ending(Remarks remarks, const char *list, const json_t *process) {
+  char *label = processes_label(process, false), *ending = processes_ending(process);
+  remark(remarks, list, "%s %s", label, ending);
+  free(label);
+  free(ending);
+}
+
+// Returns whether the processes give any evidence.
+static bool remark_on_processes(Remarks remarks, const json_t *processes, bool finished) {
+  bool evidence = false;
+  size_t i;
+  json_t *process;
+  json_array_foreach (processes, i, process) {
+    bool called = finding_number(process, "calls") > 0;
+    // A DataLoader's workers come after their main process, and are routinely killed by it.
+    bool matters = called || (watched_torch(process) && !evidence);
+    evidence |= matters;
+    if (matters && finished && processes_cut_short(process))
+      remark_on_ending(remarks, "reasons", process);
+    else if (matters && finding_number(process, "status"))
+      remark_on_ending(remarks, "notices", process);
+    if (json_object_get(process, "cuda_failed") && !json_object_get(process, "forked_from"))
+      remark(remarks, "notices", "CUDA failed to start (%s), so whatever ran fell back to the CPU",
+             finding_text(process, "cuda_failed"));
+  }
+  return evidence;
+}
+
+void remarks_on_trace(json_t *report, Store *store, const json_t *processes, bool named) {
+  Remarks remarks = {report, named ? store_path(store) : NULL};
+  bool finished = store_setting_number(store, SETTING_FINISHED);
+  if (!finished)
+    remark(remarks, "reasons",
+           "the trace is unfinished: it is still being written, or its journal is not here");
+  if (!remark_on_processes(remarks, processes, finished))
+    remark(remarks, "reasons", "no CUDA call was recorded, and no use of PyTorch");
+  if (store_setting_number(store, SETTING_ENDING) == ENDING_SIGNALED &&
+      !json_array_size(json_object_get(report, "reasons"))) {
+    char *name = processes_signal_name(store_setting_number(store, SETTING_STATUS));
+    remark(remarks, "reasons", "the command was killed by %s", name);
+    free(name);
+  }
+  sqlite3_stmt *row =
+      store_query(store, "SELECT text, incomplete FROM notices ORDER BY rowid LIMIT 1000", "");
+  while (store_step(store, row))
+    remark(remarks, sqlite3_column_int(row, 1) ? "reasons" : "notices", "%s", store_text(row, 0));
+  int64_t evicted = store_setting_number(store, SETTING_EVICTED);
+  if (evicted)
+    remark(remarks, "notices",
+           "%lld routine events before event %lld were checked and then dropped, to stay within %s",
+           (long long)evicted, (long long)store_setting_number(store, SETTING_EVICTED_BEFORE),
+           text_size(store_setting_number(store, SETTING_MAX_SIZE)).text);
+}
+
+static bool same_process(const json_t *a, const json_t *b) {
+  return finding_number(a, "process") == finding_number(b, "process") &&
+         strcmp(finding_text(a, "trace"), finding_text(b, "trace")) == 0;
+}
+
+static bool has_error(const json_t *report, const json_t *process) {
+  size_t i;
+  json_t *finding;
+  json_array_foreach (json_object_get(report, "findings"), i, finding)
+    if (finding_is_error(finding) && same_process(finding, process))
+      return true;
+  return false;
+}
+
+static void remark_on_order(Remarks remarks, const json_t *first) {
+  size_t i;
+  json_t *other;
+  const char *host = finding_text(first, "host");
+  int64_t when = finding_number(first, "unix_ns");
+  json_array_foreach (json_object_get(remarks.report, "findings"), i, other)
+    if (finding_is_error(other) && strcmp(finding_text(other, "host"), host) != 0 &&
+        finding_number(other, "unix_ns") - when < CLOCK_DOUBT_NS)
+      remark(remarks, "notices",
+             "%s and %s failed within a second of each other; their clocks cannot say which was "
+             "first",
+             host, finding_text(other, "host"));
+  json_array_foreach (json_object_get(remarks.report, "processes"), i, other) {
+    int64_t doubt = strcmp(finding_text(other, "host"), host) ? CLOCK_DOUBT_NS : 0;
+    bool killed = processes_cut_short(other) && strcmp(finding_text(other, "ending"), "running");
+    if (killed && finding_number(other, "unix_ns") + doubt >= when &&
+        (finding_number(other, "calls") || json_object_get(other, "rank")) &&
+        !has_error(remarks.report, other))
+      json_object_set_new(other, "killed_afterwards", json_true());
+  }
+}
+
+static bool is_kernel_fault(const json_t *finding) {
+  static const char *const kinds[] = {"illegal-instruction", "illegal-address",
+                                      "misaligned-address", "device-assert", "launch-failure"};
+  for (size_t i = 0; i < COUNT_OF(kinds); i++)
+    if (strcmp(finding_text(finding, "kind"), kinds[i]) == 0)
+      return true;
+  return false;
+}
+
+// Only each trace's first fault counts, and only where its launch was located.
+static void remark_on_faults(Remarks remarks) {
+  json_t *traces = json_object(), *kernels = json_object(), *gpus = json_object(), *finding;
+  size_t i;
+  json_array_foreach (json_object_get(remarks.report, "findings"), i, finding) {
+    const char *trace = finding_text(finding, "trace");
+    if (!is_kernel_fault(finding) || json_object_get(traces, trace) ||
+        json_object_get(finding, "candidates") || !*finding_text(finding, "kernel"))
+      continue;
+    json_object_set_new(traces, trace, json_true());
+    json_object_set_new(kernels, finding_text(finding, "kernel"), json_true());
+    json_object_set_new(gpus, finding_text(finding, "gpu"), json_true());
+  }
+  size_t runs = json_object_size(traces), places = json_object_size(kernels);
+  if (runs > 1)
+    json_object_set_new(remarks.report, "fault_pattern", json_string(places > 1 ? "wanders" : "stays"));
+  if (runs > 1 && places == 1)
+    remark(remarks, "notices", "in all %zu traces the fault stays in %s: suspect the software", runs,
+           json_object_iter_key(json_object_iter(kernels)));
+  else if (runs > 1)
+    remark(remarks, "notices",
+           "over %zu traces the fault wanders among %zu kernels, on %zu GPU%s: suspect the "
+           "hardware or its clocks (nvidia-smi -q -d CLOCK,ECC; Xid lines in dmesg)",
+           runs, places, json_object_size(gpus), text_plural(json_object_size(gpus)));
+  json_decref(traces);
+  json_decref(kernels);
+  json_decref(gpus);
+}
+
+void remarks_on_job(json_t *report) {
+  const json_t *first = json_array_get(json_object_get(report, "findings"), 0);
+  if (first && finding_is_error(first))
+    remark_on_order((Remarks){report}, first);
+  remark_on_faults((Remarks){report});
+}

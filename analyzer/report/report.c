@@ -1,0 +1,185 @@
+#include "analyzer/report/report.h"
+
+#include "analyzer/cli/verb.h"
+#include "analyzer/findings/finding.h"
+#include "analyzer/findings/stored.h"
+#include "analyzer/report/processes.h"
+#include "analyzer/report/remarks.h"
+#include "trace/definition.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { REPORT_FORMAT = 1 };
+
+// The simulator is known as any driver is, by the name that it gives its devices.
+static const char simulated_name[] = "devtrace simulated GPU";
+
+static json_t *findings_of(Store *store, bool reanalyze) {
+  if (!reanalyze)
+    return stored_findings(store);
+  Analysis *analysis = analysis_new(store);
+  stored_replay(store, analysis);
+  json_t *evicted = stored_evicted_findings(store), *replayed = analysis_findings(analysis);
+  json_t *findings = stored_merge(evicted, replayed);
+  json_decref(evicted);
+  json_decref(replayed);
+  analysis_free(analysis);
+  return findings;
+}
+
+static void add_number(json_t *object, const char *key, int64_t amount) {
+  json_object_set_new(object, key,
+                      json_integer((json_int_t)((uint64_t)finding_number(object, key) + amount)));
+}
+
+static void add_once(json_t *list, const char *text, size_t length) {
+  json_t *item = json_stringn(text, length), *other;
+  size_t i;
+  json_array_foreach (list, i, other)
+    if (json_equal(item, other)) {
+      json_decref(item);
+      return;
+    }
+  json_array_append_new(list, item);
+}
+
+static void add_devices(json_t *report, const json_t *process) {
+  json_t *devices = json_object_get(report, "devices"), *gpu;
+  size_t i;
+  json_array_foreach (json_object_get(process, "gpus"), i, gpu) {
+    if (json_is_true(json_object_get(gpu, "used")))
+      add_once(devices, finding_text(gpu, "device"), strlen(finding_text(gpu, "device")));
+    if (strncmp(finding_text(gpu, "name"), simulated_name, strlen(simulated_name)) == 0)
+      json_object_set_new(report, "simulated", json_true());
+  }
+  const char *names = finding_text(json_object_get(process, "facts"), FACT_TORCH_DEVICES);
+  while (*(names += strspn(names, ", "))) {
+    add_once(devices, names, strcspn(names, ","));
+    names += strcspn(names, ",");
+  }
+}
+
+// Gives a finding or a process its trace, and the wall-clock time of its `time_key`.
+static void place(json_t *thing, Store *store, const char *time_key) {
+  const uint64_t range = INT64_MAX / 2;
+  uint64_t started = store_setting_number(store, SETTING_STARTED);
+  uint64_t time = (started + finding_number(thing, time_key)) % range;
+  json_object_set_new(thing, "trace", finding_string(store_path(store)));
+  json_object_set_new(thing, "unix_ns", json_integer((json_int_t)time));
+}
+
+static void add_processes(json_t *report, Store *store, json_t *processes) {
+  static const char *const summed[] = {"calls", "launches", "lost"};
+  json_t *totals = json_object_get(report, "totals"), *process;
+  size_t i;
+  json_array_foreach (processes, i, process) {
+    for (size_t j = 0; j < COUNT_OF(summed); j++)
+      add_number(totals, summed[j], finding_number(process, summed[j]));
+    add_number(totals, "processes", 1);
+    add_devices(report, process);
+    place(process, store, "last_ns");
+  }
+  add_number(totals, "evicted", store_setting_number(store, SETTING_EVICTED));
+  json_array_extend(json_object_get(report, "processes"), processes);
+}
+
+static void add_findings(json_t *list, Store *store, const json_t *processes, bool reanalyze) {
+  json_t *findings = findings_of(store, reanalyze), *finding, *process;
+  size_t i, j;
+  json_array_foreach (findings, i, finding) {
+    place(finding, store, "time_ns");
+    json_array_foreach (processes, j, process)
+      if (finding_number(process, "process") == finding_number(finding, "process")) {
+        json_object_set(finding, "rank", json_object_get(process, "rank"));
+        json_object_set(finding, "host", json_object_get(process, "host"));
+      }
+  }
+  json_array_extend(list, findings);
+  json_decref(findings);
+}
+
+// Errors first. Each trace has its own in order already, so only traces are interleaved.
+static int compare_findings(const void *left, const void *right) {
+  const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
+  if (finding_is_error(a) != finding_is_error(b))
+    return finding_is_error(a) ? -1 : 1;
+  int64_t first = finding_number(a, "unix_ns"), second = finding_number(b, "unix_ns");
+  return (first > second) - (first < second);
+}
+
+static void keep_findings(json_t *report, const json_t *all, Suppressions *rules, bool sort) {
+  json_t *totals = json_object_get(report, "totals"), *finding;
+  ARRAY(json_t *) kept = {0};
+  size_t i;
+  json_array_foreach (all, i, finding) {
+    bool suppressed = suppressions_match(rules, finding);
+    add_number(totals, suppressed ? "suppressed" : finding_is_error(finding) ? "errors" : "warnings", 1);
+    if (!suppressed)
+      ARRAY_PUSH(kept, finding);
+  }
+  if (sort && kept.count)
+    qsort(kept.items, kept.count, sizeof *kept.items, compare_findings);
+  ARRAY_EACH (item, kept)
+    json_array_append(json_object_get(report, "findings"), *item);
+  free(kept.items);
+  ARRAY_EACH (rule, *rules)
+    json_array_append_new(json_object_get(report, "suppressions"),
+                          json_pack("{so sI}", "rule",
+                                    finding_format("%s:%s", rule->kind, rule->pattern), "matches",
+                                    (json_int_t)rule->matches));
+}
+
+// Returns whether the trace was recorded with --fail-on warning.
+static bool add_trace(json_t *report, json_t *findings, Store *store, Suppressions *rules,
+                      const ReportOptions *options, bool named) {
+  json_t *processes = processes_describe(store), *open_calls = processes_open_calls(store);
+  add_processes(report, store, processes);
+  add_findings(findings, store, processes, options->reanalyze);
+  remarks_on_trace(report, store, processes, named);
+  json_array_extend(json_object_get(report, "open_calls"), open_calls);
+  json_decref(open_calls);
+  json_decref(processes);
+  char *own_rules = store_setting(store, SETTING_SUPPRESSIONS);
+  char *error = suppressions_parse(rules, own_rules ? own_rules : "", "its suppressions");
+  if (error)
+    store_fail(store, "%s", error);
+  char *fail_on = store_setting(store, SETTING_FAIL_ON);
+  bool strict = fail_on && strcmp(fail_on, "warning") == 0;
+  free(fail_on);
+  free(error);
+  free(own_rules);
+  return strict;
+}
+
+json_t *report_build(Store *const *stores, size_t count, const ReportOptions *options) {
+  json_t *report = json_pack(
+      "{si ss sb s{si si si si si si si si} s[] s[] s[] s[] s[] s[] s[] ss}", "format", REPORT_FORMAT,
+      "verdict", "", "simulated", false, "totals", "calls", 0, "launches", 0, "lost", 0, "processes",
+      0, "errors", 0, "warnings", 0, "suppressed", 0, "evicted", 0, "findings", "reasons", "notices",
+      "devices", "open_calls", "suppressions", "processes", "devtrace", DEVTRACE_VERSION);
+  Suppressions own = {0}, *rules = options->suppressions ? options->suppressions : &own;
+  json_t *findings = json_array();
+  bool strict = false;
+  for (size_t i = 0; i < count; i++)
+    strict |= add_trace(report, findings, stores[i], rules, options, count > 1);
+  if (options->fail_on)
+    strict = strcmp(options->fail_on, "warning") == 0;
+  keep_findings(report, findings, rules, count > 1);
+  remarks_on_job(report);
+  const json_t *totals = json_object_get(report, "totals");
+  bool failed = finding_number(totals, "errors") || (strict && finding_number(totals, "warnings"));
+  bool doubtful = json_array_size(json_object_get(report, "reasons"));
+  json_object_set_new(report, "verdict",
+                      json_string(failed ? "errors" : doubtful ? "inconclusive" : "clean"));
+  json_decref(findings);
+  suppressions_free(&own);
+  return report;
+}
+
+int report_exit_code(const json_t *report) {
+  const char *verdict = finding_text(report, "verdict");
+  if (strcmp(verdict, "clean") == 0)
+    return EXIT_FINE;
+  return strcmp(verdict, "errors") == 0 ? EXIT_FOUND : EXIT_INCONCLUSIVE;
+}

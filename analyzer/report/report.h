@@ -1,0 +1,17 @@
+// The verdict on one or more traces, as the JSON that `report --format json` prints and that every
+// other format is made from. docs/report.md lists its keys.
+#pragma once
+
+#include "analyzer/findings/suppressions.h"
+#include "trace/store/store.h"
+
+// A zeroed one follows what each trace was recorded with.
+typedef struct {
+  bool reanalyze;
+  const char *fail_on;
+  Suppressions *suppressions; // rules besides the traces' own, or NULL
+} ReportOptions;
+
+// The caller owns the report, and checks each store for an error before trusting it.
+json_t *report_build(Store *const *stores, size_t count, const ReportOptions *options);
+int report_exit_code(const json_t *report);

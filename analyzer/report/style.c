@@ -1,0 +1,60 @@
+#include "analyzer/report/style.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+Style style_for(bool terminal) {
+  const char *forbidden = getenv("NO_COLOR"), *kind = getenv("TERM");
+  Style style = {.colour =
+                     terminal && !(forbidden && *forbidden) && !(kind && !strcmp(kind, "dumb"))};
+  if (!getcwd(style.folder, sizeof style.folder))
+    *style.folder = '\0';
+  return style;
+}
+
+void style_print(FILE *out, const Style *style, Paint paint, const char *format, ...) {
+  static const char *const codes[] = {[PAINT_BOLD] = "1",
+                                      [PAINT_DIM] = "2",
+                                      [PAINT_RED] = "1;31",
+                                      [PAINT_GREEN] = "1;32",
+                                      [PAINT_YELLOW] = "1;33"};
+  Text text = {0};
+  va_list arguments;
+  va_start(arguments, format);
+  text_append_list(&text, format, arguments);
+  va_end(arguments);
+  char *printable = text_printable(text.data);
+  if (style->colour && paint != PAINT_NONE)
+    fprintf(out, "\033[%sm%s\033[0m", codes[paint], printable);
+  else
+    fputs(printable, out);
+  free(printable);
+  free(text.data);
+}
+
+const char *style_short_path(const Style *style, const char *path) {
+  size_t length = strlen(style->folder);
+  bool below = length > 1 && strncmp(path, style->folder, length) == 0 && path[length] == '/' &&
+               path[length + 1] != '-';
+  return below ? path + length + 1 : path;
+}
+
+char *style_shell_word(const char *word) {
+  static const char plain[] =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789%+,-./:=@_";
+  if (*word && !word[strspn(word, plain)])
+    return memory_copy_string(word);
+  Text text = {0};
+  text_append(&text, "'");
+  for (; *word; word++)
+    if (*word == '\'')
+      text_append(&text, "'\\''");
+    else
+      text_append_bytes(&text, word, 1);
+  text_append(&text, "'");
+  return text_take(&text);
+}

@@ -1,0 +1,29 @@
+// How text for a person is shown: colour, how much, and paths as short as they can safely be.
+#pragma once
+
+#include <jansson.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+typedef struct {
+  bool colour;
+  bool all;                    // every finding and every frame
+  bool brief;                  // only each finding's first line
+  const json_t *already_shown; // findings that need only their first line, or NULL
+  char folder[PATH_MAX];       // paths below it are shown relative to it
+} Style;
+
+// Colour is used on a terminal, unless NO_COLOR or TERM=dumb forbids it.
+Style style_for(bool terminal);
+
+typedef enum { PAINT_NONE, PAINT_BOLD, PAINT_DIM, PAINT_RED, PAINT_GREEN, PAINT_YELLOW } Paint;
+
+// Control characters in the result are escaped, so end a line with a separate call.
+void style_print(FILE *out, const Style *style, Paint paint, const char *format, ...)
+    __attribute__((format(printf, 4, 5)));
+
+// A pointer into `path`.
+const char *style_short_path(const Style *style, const char *path);
+// Quoted if a shell would need that. The caller frees it.
+char *style_shell_word(const char *word);

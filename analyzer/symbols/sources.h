@@ -1,0 +1,15 @@
+// Lines of source files, each file read once. A zeroed Sources is ready.
+#pragma once
+
+#include "base/map.h"
+
+#include <time.h>
+
+typedef struct {
+  Map files;
+} Sources;
+
+// The line without its indentation. Empty when the file cannot be read, or was changed after
+// `built`, since its lines may have moved. The caller frees it.
+char *sources_line(Sources *sources, const char *path, uint32_t line, time_t built);
+void sources_clear(Sources *sources);

@@ -1,0 +1,342 @@
+// The order is that of the clock. A round takes the time first and then looks at the rings: if one
+// event led to another that is older than that time, the first was published by then and is seen.
+#include "trace/journal/reader.h"
+
+#include "trace/journal/definitions.h"
+#include "trace/journal/files.h"
+#include "trace/journal/member.h"
+#include "trace/journal/system.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+// How long the others wait for a call that counts from its entry, such as a free.
+#define HOLD_LIMIT (50 * MILLISECOND)
+#define OPEN_CALL_AGE (200 * MILLISECOND)
+
+enum { ROUND_LIMIT = 1 << 15, MOST_PROCESSES = 1 << 22, MOST_RINGS = 1 << 20 };
+
+struct JournalReader {
+  char *folder;
+  SessionFile *session;
+  JournalSink sink;
+  bool reaps_root;
+  uint32_t joined, serials;
+  ARRAY(uint32_t) awaited; // serials that were given out and whose files are not ready
+  ARRAY(Member *) members;
+  ARRAY(Ring *) unread;
+};
+
+JournalReader *journal_reader_new(const char *folder, SessionFile *session, JournalSink sink,
+                                  bool reaps_root) {
+  JournalReader *reader = memory_new(sizeof *reader);
+  *reader = (JournalReader){memory_copy_string(folder), session, sink, reaps_root};
+  return reader;
+}
+
+void journal_reader_free(JournalReader *reader) {
+  ARRAY_EACH (member, reader->members)
+    member_close(*member);
+  free(reader->members.items);
+  free(reader->awaited.items);
+  free(reader->unread.items);
+  free(reader->folder);
+  free(reader);
+}
+
+static void find_members(JournalReader *reader) {
+  uint32_t joined = reader->session->joined;
+  if (joined == reader->joined)
+    return;
+  reader->joined = joined;
+  while (reader->serials < reader->session->serials && reader->serials < MOST_PROCESSES)
+    ARRAY_PUSH(reader->awaited, ++reader->serials);
+  size_t kept = 0;
+  ARRAY_EACH (serial, reader->awaited) {
+    Member *member = member_open(reader->folder, *serial);
+    if (!member)
+      reader->awaited.items[kept++] = *serial;
+    else if (reader->sink.process(reader->sink.context, *serial, member->file->pid))
+      ARRAY_PUSH(reader->members, member);
+    else
+      member_close(member);
+  }
+  reader->awaited.count = kept;
+}
+
+static void report_damage(JournalReader *reader, Member *member) {
+  if (!member->damaged)
+    reader->sink.loss(reader->sink.context, member->serial, 0, "its journal is damaged");
+  member->damaged = true;
+}
+
+static void find_rings(JournalReader *reader, Member *member) {
+  while (member->rings_opened < member->file->rings && member->rings_opened < MOST_RINGS) {
+    Ring ring = {.member = member, .number = member->rings_opened++};
+    ring.position = reader->sink.cursor(reader->sink.context, member->serial, ring.number);
+    ring.file = journal_map_ring(
+        journal_ring_path(reader->folder, member->serial, ring.number).text, &ring.size);
+    // A ring that an earlier reader emptied and removed has left its cursor.
+    if (ring.file)
+      ARRAY_PUSH(member->rings, memory_copy(&ring, sizeof ring));
+    else if (errno != ENOENT || !ring.position)
+      report_damage(reader, member);
+  }
+}
+
+static void read_side_files(JournalReader *reader, Member *member) {
+  const JournalSink *sink = &reader->sink;
+  if (!member->damaged &&
+      !definitions_read(reader->folder, member->serial, &member->definitions_read, sink))
+    report_damage(reader, member);
+  if (member->file->lost != member->lost) {
+    member->lost = member->file->lost;
+    sink->loss(sink->context, member->serial, member->lost, "the journal had no room for them");
+  }
+  if (member->file->broken && !member->broken) {
+    member->broken = true;
+    char reason[128] = "it could not write its journal: ";
+    strncat(reason, strerror((int)member->file->broken), sizeof reason - strlen(reason) - 1);
+    sink->loss(sink->context, member->serial, member->lost, reason);
+  }
+}
+
+static const Record *record_at(const Ring *ring, uint64_t position) {
+  return ring_record(ring->file, ring->size, position);
+}
+
+// The record is checked as a copy, since the host may scribble on the ring at any time.
+static bool decode(const JournalReader *reader, const Ring *ring, uint64_t position, uint64_t limit,
+                   Record *copy, Event *event) {
+  const Record *record = record_at(ring, position);
+  *copy = *record;
+  if (copy->size > limit || copy->size != record_size(&copy->call))
+    return false;
+  uint64_t since = copy->time_ns - reader->session->started_ns;
+  *event = (Event){.process = ring->member->serial,
+                   .time_ns = since < INT64_MAX / 4 ? (int64_t)since : 0,
+                   .duration_ns = copy->duration_ns < INT64_MAX / 4 ? copy->duration_ns : 0,
+                   .call = copy->call,
+                   .pointers = (const Pointer *)(record + 1)};
+  event->values = (const uint64_t *)(event->pointers + copy->call.pointer_count);
+  event->text = (const char *)(event->values + copy->call.value_count);
+  return strnlen(event->text, copy->call.text_size + 1) == copy->call.text_size;
+}
+
+// A time in the future is damage, and must not block the ring.
+static void find_key(Ring *ring, uint64_t now) {
+  const Record *record = record_at(ring, ring->position);
+  ring->key_ns = record->time_ns + (call_counts_from_entry(&record->call) ? 0 : record->duration_ns);
+  if (ring->key_ns > now + SECOND && ring->key_ns > journal_clock())
+    ring->key_ns = 0;
+}
+
+// Returns the time up to which this ring lets the round go.
+static uint64_t look_at_ring(JournalReader *reader, Ring *ring, uint64_t now) {
+  ring->retired = ring->file->retired;
+  uint64_t entered = ring->file->entered_ns;
+  ring->head = ring->file->head;
+  if (ring->head - ring->position > ring->size || (ring->head | ring->position) % 8) {
+    report_damage(reader, ring->member);
+    ring->head = ring->position = ring->head & ~7ULL;
+  }
+  if (ring->position != ring->head) {
+    find_key(ring, now);
+    ARRAY_PUSH(reader->unread, ring);
+  }
+  bool holds = entered && !ring->member->over && now - entered < HOLD_LIMIT &&
+               call_counts_from_entry(&record_at(ring, ring->head)->call);
+  return holds ? entered : now;
+}
+
+static void deliver_next(JournalReader *reader, Ring *ring, uint64_t now) {
+  Record record;
+  Event event;
+  if (!decode(reader, ring, ring->position, ring->head - ring->position, &record, &event)) {
+    report_damage(reader, ring->member);
+    ring->position = ring->head;
+    return;
+  }
+  reader->sink.event(reader->sink.context, &event, record.python_stack);
+  if (ring->key_ns > ring->member->last_seen_ns)
+    ring->member->last_seen_ns = ring->key_ns;
+  ring->position += record.size;
+  if (ring->position != ring->head)
+    find_key(ring, now);
+}
+
+static size_t merge(JournalReader *reader, uint64_t limit, uint64_t now) {
+  size_t count = 0;
+  Ring **rings = reader->unread.items;
+  while (reader->unread.count && count < ROUND_LIMIT) {
+    size_t first = 0;
+    uint64_t until = limit;
+    for (size_t i = 1; i < reader->unread.count; i++) {
+      size_t later = i;
+      if (rings[i]->key_ns < rings[first]->key_ns)
+        later = first, first = i;
+      if (rings[later]->key_ns < until)
+        until = rings[later]->key_ns;
+    }
+    Ring *ring = rings[first];
+    if (ring->key_ns > limit)
+      break;
+    for (; ring->position != ring->head && ring->key_ns <= until && count < ROUND_LIMIT; count++)
+      deliver_next(reader, ring, now);
+    if (ring->position == ring->head)
+      rings[first] = rings[--reader->unread.count];
+  }
+  return count;
+}
+
+static bool find_open_call(const JournalReader *reader, const Ring *ring, Record *record,
+                           Event *event) {
+  uint64_t entered = ring->file->entered_ns;
+  if (!entered || !decode(reader, ring, ring->head, ring->size, record, event))
+    return false;
+  event->call.flags |= CALL_UNRETURNED;
+  return record->time_ns == entered && ring->file->head == ring->head;
+}
+
+static bool is_drained(const Member *member) {
+  ARRAY_EACH (ring, member->rings)
+    if ((*ring)->position != (*ring)->head)
+      return false;
+  return true;
+}
+
+static void deliver_exit(JournalReader *reader, Member *member) {
+  Record record;
+  Event event;
+  ARRAY_EACH (ring, member->rings)
+    if (find_open_call(reader, *ring, &record, &event))
+      reader->sink.event(reader->sink.context, &event, record.python_stack);
+  uint64_t values[] = {[EXIT_ENDING] = member->ending, [EXIT_STATUS] = member->status};
+  uint64_t since = member->last_seen_ns - reader->session->started_ns;
+  event = event_of_exit(member->serial, member->file->pid, since < INT64_MAX / 4 ? (int64_t)since : 0, values);
+  reader->sink.event(reader->sink.context, &event, 0);
+  member->exit_delivered = true;
+}
+
+static uint64_t look_at_member(JournalReader *reader, Member *member, ReadDepth depth,
+                               uint64_t now) {
+  uint64_t limit = now;
+  size_t unread = reader->unread.count;
+  find_rings(reader, member);
+  ARRAY_EACH (ring, member->rings) {
+    uint64_t allowed = look_at_ring(reader, *ring, now);
+    limit = allowed < limit ? allowed : limit;
+  }
+  // Only now, so that all is defined that the records just seen refer to.
+  if (depth != READ_EVENTS || member->over || reader->unread.count != unread)
+    read_side_files(reader, member);
+  return limit;
+}
+
+Round journal_reader_read(JournalReader *reader, ReadDepth depth) {
+  find_members(reader);
+  ARRAY_EACH (member, reader->members) {
+    member_check(*member, reader->folder, reader->session, reader->reaps_root,
+                 depth != READ_EVENTS);
+    (*member)->over |= depth == READ_LAST;
+  }
+  uint64_t now = journal_clock(), limit = now;
+  find_members(reader);
+  reader->unread.count = 0;
+  ARRAY_EACH (member, reader->members) {
+    uint64_t allowed = (*member)->exit_delivered ? now : look_at_member(reader, *member, depth, now);
+    limit = allowed < limit ? allowed : limit;
+  }
+  Round round = {.events = merge(reader, limit, now)};
+  round.more = round.events == ROUND_LIMIT;
+  ARRAY_EACH (member, reader->members) {
+    if ((*member)->over && !(*member)->exit_delivered && is_drained(*member)) {
+      deliver_exit(reader, *member);
+      round.events++;
+    }
+    ARRAY_EACH (ring, (*member)->rings)
+      round.crowded |= (*ring)->position - (*ring)->released > (*ring)->size / 4;
+  }
+  round.held = !round.more && limit < now && reader->unread.count;
+  round.oldest_left_ns = UINT64_MAX;
+  ARRAY_EACH (ring, reader->unread)
+    if ((*ring)->key_ns < round.oldest_left_ns)
+      round.oldest_left_ns = (*ring)->key_ns;
+  return round;
+}
+
+size_t journal_reader_running(const JournalReader *reader, uint32_t serial) {
+  size_t count = 0;
+  ARRAY_EACH (member, reader->members)
+    count += !(*member)->exit_delivered && (!serial || (*member)->serial == serial);
+  return count;
+}
+
+void journal_reader_each_cursor(JournalReader *reader,
+                                void (*visit)(void *, uint32_t, uint32_t, uint64_t)) {
+  ARRAY_EACH (member, reader->members)
+    ARRAY_EACH (ring, (*member)->rings)
+      if ((*ring)->position != (*ring)->released)
+        visit(reader->sink.context, (*member)->serial, (*ring)->number, (*ring)->position);
+}
+
+void journal_reader_each_open_call(JournalReader *reader,
+                                   void (*visit)(void *, Event *, uint32_t)) {
+  uint64_t now = journal_clock();
+  Record record;
+  Event event;
+  ARRAY_EACH (member, reader->members)
+    ARRAY_EACH (ring, (*member)->rings) {
+      if ((*member)->over || !find_open_call(reader, *ring, &record, &event))
+        continue;
+      event.duration_ns = (int64_t)(now - record.time_ns);
+      if (event.duration_ns >= (int64_t)OPEN_CALL_AGE)
+        visit(reader->sink.context, &event, record.python_stack);
+    }
+}
+
+static void release_rings(JournalReader *reader, Member *member) {
+  size_t kept = 0;
+  ARRAY_EACH (entry, member->rings) {
+    Ring *ring = *entry;
+    if (ring->released != ring->position)
+      ring->file->tail = ring->released = ring->position;
+    if (!member->exit_delivered && !(ring->retired && ring->position == ring->head)) {
+      member->rings.items[kept++] = ring;
+      continue;
+    }
+    if (member->exit_delivered || ring->position)
+      unlink(journal_ring_path(reader->folder, member->serial, ring->number).text);
+    reader->session->ring_bytes -= RING_HEADER_SIZE + ring->size;
+    journal_unmap_ring(ring->file, ring->size);
+    free(ring);
+  }
+  member->rings.count = kept;
+}
+
+void journal_reader_release(JournalReader *reader) {
+  size_t kept = 0;
+  ARRAY_EACH (member, reader->members) {
+    release_rings(reader, *member);
+    if ((*member)->exit_delivered)
+      member_close(*member);
+    else
+      reader->members.items[kept++] = *member;
+  }
+  reader->members.count = kept;
+  journal_ring_bell(&reader->session->room_bell);
+}
+
+void journal_remove(const char *folder) {
+  DIR *listing = opendir(folder);
+  if (!listing)
+    return;
+  for (const struct dirent *entry; (entry = readdir(listing));)
+    if (entry->d_name[0] != '.')
+      unlinkat(dirfd(listing), entry->d_name, 0);
+  closedir(listing);
+  rmdir(folder);
+}
