@@ -1,0 +1,14 @@
+// An event in words.
+#pragma once
+
+#include "analyzer/report/style.h"
+#include "trace/event.h"
+#include "trace/store/store.h"
+
+// "cuMemcpyHtoD(0x7f00 cuda:0, 0x55aa pageable, 128 bytes)", with " = " and the result when it
+// failed. The caller frees it.
+char *event_text(Store *store, const Event *event);
+// The driver function, or for a note its operation.
+const char *event_text_name(Store *store, const Event *event);
+// The innermost line of the user's own code, or an empty string. The caller frees it.
+char *event_text_site(Store *store, uint32_t stack, const Style *style);

@@ -1,0 +1,37 @@
+// The lives of the buffers that had an address or a name: made, copied, used, freed.
+#pragma once
+
+#include "base/map.h"
+#include "base/memory.h"
+#include "trace/event.h"
+#include "trace/store/store.h"
+
+// The events that did the same thing to a buffer from the same stack.
+typedef struct {
+  char *what;
+  uint32_t stack;
+  uint64_t first_event, last_event, count;
+  int32_t result;
+  bool milestone; // its making or its release
+} LifeStep;
+
+typedef struct {
+  uint32_t process;
+  uint64_t start, size;
+  uint64_t base; // of its allocation, or 0 for host memory that the driver does not know
+  uint64_t first_event, last_event; // the events between these can concern it
+  PointerKind kind;
+  int device;
+  char *name; // or NULL
+  bool freed;
+  Map steps; // LifeStep, in the order of their first events
+} Life;
+
+typedef struct {
+  ARRAY(Life) lives; // oldest first
+  size_t earlier;    // how many older ones were left out
+} Lives;
+
+// `key` is a name, or an address in hexadecimal with 0x or in decimal. Keeps the latest `most`.
+Lives lives_find(Store *store, const char *key, size_t most);
+void lives_free(Lives *lives);

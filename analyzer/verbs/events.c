@@ -1,0 +1,131 @@
+// devtrace events: a trace's calls, a line each.
+#include "analyzer/cli/arguments.h"
+#include "analyzer/findings/finding.h"
+#include "analyzer/formats/event_text.h"
+#include "analyzer/formats/text_stack.h"
+#include "analyzer/recorder/recover.h"
+#include "trace/names.h"
+#include "trace/store/event_reader.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { AROUND = 10 };
+
+typedef struct {
+  const char *api, *kernel, *device;
+  uint64_t pid, tid, from, to, limit, last;
+  bool failed, notes, stacks;
+} Filter;
+
+static bool read_filter(const Arguments *arguments, Filter *filter) {
+  *filter = (Filter){.api = arguments_text(arguments, "api", ""),
+                     .kernel = arguments_text(arguments, "kernel", ""),
+                     .device = arguments_text(arguments, "device", NULL),
+                     .to = UINT64_MAX,
+                     .limit = UINT64_MAX,
+                     .failed = arguments_has(arguments, "failed"),
+                     .notes = arguments_has(arguments, "notes"),
+                     .stacks = arguments_has(arguments, "stacks")};
+  const char *device = filter->device;
+  if (device && (strncmp(device, "cuda:", 5) != 0 || !device[5] ||
+                 device[5 + strspn(device + 5, "0123456789")])) {
+    complain("--device takes a name such as cuda:0, not '%s'", device);
+    return false;
+  }
+  uint64_t around = 0;
+  if (!arguments_number(arguments, "around", &around))
+    return false;
+  if (arguments_has(arguments, "around")) {
+    filter->from = around > AROUND ? around - AROUND : 0;
+    filter->to = around + AROUND;
+  }
+  return arguments_number(arguments, "pid", &filter->pid) &&
+         arguments_number(arguments, "tid", &filter->tid) &&
+         arguments_number(arguments, "from", &filter->from) &&
+         arguments_number(arguments, "to", &filter->to) &&
+         arguments_number(arguments, "limit", &filter->limit) &&
+         arguments_number(arguments, "last", &filter->last);
+}
+
+static bool passes(const Filter *filter, Store *store, const Event *event) {
+  const Call *call = &event->call;
+  return (filter->notes || !(call->flags & CALL_NOTE)) && !(filter->failed && call_succeeded(call)) &&
+         (!filter->tid || call->tid == filter->tid) &&
+         (!*filter->api || strstr(event_text_name(store, event), filter->api)) &&
+         (!*filter->kernel || strstr(catalog_kernel(store, call->kernel)->name, filter->kernel)) &&
+         (!filter->device || strcmp(name_of_device(call->device).text, filter->device) == 0) &&
+         (!filter->pid || catalog_process(store, event->process).pid == filter->pid);
+}
+
+static void write_event(Store *store, const Event *event, bool stack, const Style *style) {
+  char *text = event_text(store, event), *site = event_text_site(store, event->call.stack, style);
+  printf("%8" PRIu64 " %12.6f %7u %-7s ", event->id, (double)event->time_ns / 1e9, event->call.tid,
+         name_of_device(event->call.device).text);
+  style_print(stdout, style, call_succeeded(&event->call) ? PAINT_NONE : PAINT_RED, "%s", text);
+  if (*site && !stack)
+    style_print(stdout, style, PAINT_DIM, "   %s", site);
+  putchar('\n');
+  if (stack) {
+    json_t *frames = finding_stack(store, event->call.stack);
+    text_write_stack(stdout, frames, style);
+    json_decref(frames);
+  }
+  free(text);
+  free(site);
+}
+
+// Visits the events that pass, after skipping some, and returns how many passed. It prints them
+// when it has a style.
+static uint64_t scan(Store *store, const Filter *filter, uint64_t skipped, const Style *style) {
+  uint64_t count = 0;
+  EventReader *reader = event_reader_new(store, filter->from);
+  for (const Event *event; !ferror(stdout) && (!style || count < skipped || count - skipped < filter->limit) &&
+                           (event = event_reader_next(reader)) && event->id <= filter->to;)
+    if (passes(filter, store, event) && count++ >= skipped && style)
+      write_event(store, event, filter->stacks, style);
+  event_reader_free(reader);
+  return count;
+}
+
+static int events(const Arguments *arguments) {
+  Filter filter;
+  if (!read_filter(arguments, &filter))
+    return EXIT_USAGE;
+  Store *store = trace_open(arguments->operands[0]);
+  Style style = style_for(isatty(STDOUT_FILENO));
+  uint64_t total = arguments_has(arguments, "last") ? scan(store, &filter, 0, NULL) : 0;
+  if (!store_error(store) && isatty(STDOUT_FILENO))
+    printf("%8s %12s %7s %-7s %s\n", "event", "seconds", "thread", "device", "call");
+  scan(store, &filter, total > filter.last ? total - filter.last : 0, &style);
+  int status = store_error(store) ? complain("%s", store_error(store)) : EXIT_FINE;
+  store_close(store);
+  return status;
+}
+
+const Verb verb_events = {
+    .name = "events",
+    .summary = "List a trace's calls, a line each",
+    .operands = "TRACE",
+    .fewest = 1,
+    .most = 1,
+    .options = (const Option[]){{"api", "TEXT", "only calls whose name holds this"},
+                                {"kernel", "TEXT", "only launches whose kernel's name holds this"},
+                                {"device", "DEVICE", "only calls on a device, such as cuda:1"},
+                                {"pid", "N", "only one process"},
+                                {"tid", "N", "only one thread"},
+                                {"failed", NULL, "only calls that failed or never returned"},
+                                {"from", "EVENT", "start at this event"},
+                                {"to", "EVENT", "stop after this event"},
+                                {"around", "EVENT", "ten events on each side of this one"},
+                                {"limit", "N", "the first N that match"},
+                                {"last", "N", "the last N that match"},
+                                {"notes", NULL, "also NVTX ranges, names and other notes"},
+                                {"stacks", NULL, "with each call's stack"},
+                                {0}},
+    .exits = "0; 2 bad usage or input",
+    .example = "devtrace events --kernel linear --last 20 devtrace.4242.db",
+    .main = events,
+};
