@@ -2,8 +2,13 @@
 
 // In the order of --help. Each NAME is `const Verb verb_NAME` in analyzer/verbs/NAME.c.
 #define VERBS(X) \
+  X(run)         \
+  X(report)      \
+  X(events)      \
+  X(pointer)     \
   X(doctor)      \
-  X(selftest)
+  X(selftest)    \
+  X(record)
 
 #define DECLARE(name) extern const Verb verb_##name;
 #define LIST(name) &verb_##name,

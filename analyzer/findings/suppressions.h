@@ -1,4 +1,5 @@
-// Rules, one `kind:pattern` a line, that take findings out of a verdict. docs/report.md has the form.
+// Rules, one `kind:pattern` a line, that take findings out of a verdict. docs/report.md has the
+// form.
 #pragma once
 
 #include "base/memory.h"

@@ -63,7 +63,8 @@ static bool append_pointers_of(Text *text, const Event *event, size_t argument) 
 static void append_launch(Text *text, const Event *event, const Kernel *kernel) {
   text_append(text, "%s<<<", *kernel->name ? kernel->name : "?");
   for (int i = LAUNCH_GRID_X; i <= LAUNCH_BLOCK_X; i += 3) {
-    uint64_t x = event_value(event, i), y = event_value(event, i + 1), z = event_value(event, i + 2);
+    uint64_t x = event_value(event, i), y = event_value(event, i + 1),
+             z = event_value(event, i + 2);
     text_append(text, "%s%" PRIu64, i == LAUNCH_GRID_X ? "" : ", ", x);
     if (y != 1 || z != 1)
       text_append(text, "x%" PRIu64, y);
@@ -87,12 +88,15 @@ typedef enum { SHOW_NOTHING, SHOW_SIZE, SHOW_HANDLE, SHOW_NUMBER } Showing;
 
 // How each operation's first value is shown.
 static const Showing first_values[OP_COUNT] = {
-    [OP_ALLOCATE] = SHOW_SIZE,        [OP_ACCESS] = SHOW_SIZE,         [OP_COPY] = SHOW_SIZE,
-    [OP_MEMSET] = SHOW_SIZE,          [OP_NAME] = SHOW_SIZE,           [OP_BLOCK_ALLOCATE] = SHOW_SIZE,
-    [OP_PEER_ACCESS] = SHOW_HANDLE,   [OP_STREAM_WAIT] = SHOW_HANDLE,  [OP_EVENT_CREATE] = SHOW_HANDLE,
-    [OP_EVENT_DESTROY] = SHOW_HANDLE, [OP_EVENT_RECORD] = SHOW_HANDLE, [OP_WAIT_EVENT] = SHOW_HANDLE,
-    [OP_GRAPH_READY] = SHOW_HANDLE,   [OP_GRAPH_LAUNCH] = SHOW_HANDLE, [OP_MARKER] = SHOW_NUMBER,
-    [OP_SIGNAL] = SHOW_NUMBER,        [OP_PROGRESS] = SHOW_NUMBER,
+    [OP_ALLOCATE] = SHOW_SIZE,       [OP_ACCESS] = SHOW_SIZE,
+    [OP_COPY] = SHOW_SIZE,           [OP_MEMSET] = SHOW_SIZE,
+    [OP_NAME] = SHOW_SIZE,           [OP_BLOCK_ALLOCATE] = SHOW_SIZE,
+    [OP_PEER_ACCESS] = SHOW_HANDLE,  [OP_STREAM_WAIT] = SHOW_HANDLE,
+    [OP_EVENT_CREATE] = SHOW_HANDLE, [OP_EVENT_DESTROY] = SHOW_HANDLE,
+    [OP_EVENT_RECORD] = SHOW_HANDLE, [OP_WAIT_EVENT] = SHOW_HANDLE,
+    [OP_GRAPH_READY] = SHOW_HANDLE,  [OP_GRAPH_LAUNCH] = SHOW_HANDLE,
+    [OP_MARKER] = SHOW_NUMBER,       [OP_SIGNAL] = SHOW_NUMBER,
+    [OP_PROGRESS] = SHOW_NUMBER,
 };
 
 static void append_operands(Text *text, const Event *event) {

@@ -57,8 +57,9 @@ static void write_candidates(const Writer *writer, const json_t *candidates) {
     fputs("  the launches that may be the cause, likeliest first\n", writer->out);
   for (size_t i = 0; i < count && (i < CANDIDATES_LISTED || writer->style->all); i++) {
     const json_t *candidate = json_array_get(candidates, i);
-    char *label = text_format("    event %lld, %s at ", (long long)finding_number(candidate, "event"),
-                              finding_text(candidate, "kernel"));
+    char *label =
+        text_format("    event %lld, %s at ", (long long)finding_number(candidate, "event"),
+                    finding_text(candidate, "kernel"));
     write_place(writer, label, json_object_get(candidate, "stack"));
     free(label);
   }
@@ -130,18 +131,18 @@ static void write_open_calls(const Writer *writer, const json_t *calls) {
   size_t i;
   json_t *call;
   json_array_foreach (calls, i, call) {
-    char *text = text_format("%s has not returned after %.1f s, in thread %lld of process %lld",
-                             finding_text(call, "api"),
-                             (double)finding_number(call, "waited_ns") / 1e9,
-                             (long long)finding_number(call, "tid"),
-                             (long long)finding_number(call, "pid"));
+    char *text =
+        text_format("%s has not returned after %.1f s, in thread %lld of process %lld",
+                    finding_text(call, "api"), (double)finding_number(call, "waited_ns") / 1e9,
+                    (long long)finding_number(call, "tid"), (long long)finding_number(call, "pid"));
     write_line(writer, PAINT_YELLOW, "waiting: ", text);
     text_write_stack(writer->out, json_object_get(call, "stack"), writer->style);
     free(text);
   }
 }
 
-static void write_remarks(const Writer *writer, const json_t *lines, Paint paint, const char *label) {
+static void write_remarks(const Writer *writer, const json_t *lines, Paint paint,
+                          const char *label) {
   size_t count = json_array_size(lines);
   for (size_t i = 0; i < count && (i < REMARKS_LISTED || writer->style->all); i++)
     write_line(writer, paint, label, json_string_value(json_array_get(lines, i)));
@@ -185,6 +186,10 @@ void text_write_report(FILE *out, const json_t *report, const Style *style) {
   write_remarks(&writer, json_object_get(report, "reasons"), PAINT_YELLOW,
                 failed ? "note: " : "inconclusive: ");
   char *summary = phrase_summary(report);
-  write_line(&writer, clean ? PAINT_GREEN : failed ? PAINT_RED : PAINT_YELLOW, "SUMMARY: ", summary);
+  write_line(&writer,
+             clean    ? PAINT_GREEN
+             : failed ? PAINT_RED
+                      : PAINT_YELLOW,
+             "SUMMARY: ", summary);
   free(summary);
 }

@@ -54,7 +54,8 @@ static void write_fold(FILE *out, const json_t *frames, size_t start, size_t end
                        const Style *style) {
   const json_t *outermost = json_array_get(frames, end - 1);
   const char *package = strstr(finding_text(outermost, "file"), "-packages/");
-  const char *name = package ? strchr(package, '/') + 1 : basename(finding_text(outermost, "module"));
+  const char *name =
+      package ? strchr(package, '/') + 1 : basename(finding_text(outermost, "module"));
   style_print(out, style, PAINT_DIM, "    (%zu frame%s in %.*s)", end - start,
               text_plural(end - start), *name ? (int)strcspn(name, "/") : INT_MAX,
               *name ? name : "libraries");

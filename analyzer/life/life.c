@@ -61,10 +61,11 @@ static void begin_life(Search *search, const Event *event, const Pointer *pointe
     memmove(found->lives.items, found->lives.items + 1, --found->lives.count * sizeof(Life));
     found->earlier++;
   }
-  uint64_t made = store_run(search->store,
-                            "SELECT max(created) FROM allocation_rows WHERE process = ? AND base = ? "
-                            "AND created <= ?",
-                            "iii", (int64_t)event->process, pointer->base, event->id);
+  uint64_t made =
+      store_run(search->store,
+                "SELECT max(created) FROM allocation_rows WHERE process = ? AND base = ? "
+                "AND created <= ?",
+                "iii", (int64_t)event->process, pointer->base, event->id);
   ARRAY_PUSH(found->lives,
              (Life){event->process, pointer->address, size ? size : 1, pointer->base,
                     made ? made : event->id, UINT64_MAX, pointer->kind, pointer->device});
@@ -82,7 +83,8 @@ static void consider(Search *search, const Event *event) {
                                               : names && strcmp(event->text, search->name) == 0))
     begin_life(search, event, subject, size);
   // Host memory with no name is known only by its uses.
-  for (size_t i = 0; search->by_address && operation != OP_FORGET && i < event->call.pointer_count; i++)
+  for (size_t i = 0; search->by_address && operation != OP_FORGET && i < event->call.pointer_count;
+       i++)
     if (event->pointers[i].address == search->address && search->address)
       begin_life(search, event, &event->pointers[i], 1);
 }
@@ -106,8 +108,8 @@ static char *describe(Store *store, const Event *event, const Pointer *pointer) 
                        api);
   if (event->call.flags & CALL_NOTE)
     return memory_copy_string(operation == OP_ALLOCATE ? "first seen" : api);
-  return text_format("%s %s", operation < OP_COUNT && deeds[operation] ? deeds[operation] : "used by",
-                     api);
+  return text_format("%s %s",
+                     operation < OP_COUNT && deeds[operation] ? deeds[operation] : "used by", api);
 }
 
 static void add_step(Store *store, Life *life, const Event *event, const Pointer *pointer) {
@@ -135,7 +137,8 @@ static void add_step(Store *store, Life *life, const Event *event, const Pointer
 }
 
 static void follow(Store *store, Life *life, const Event *event) {
-  if (event->process != life->process || event->id < life->first_event || event->id > life->last_event)
+  if (event->process != life->process || event->id < life->first_event ||
+      event->id > life->last_event)
     return;
   bool whole = event->call.operation == OP_ALLOCATE || event->call.operation == OP_FREE;
   for (size_t i = 0; i < event->call.pointer_count; i++) {
@@ -147,7 +150,8 @@ static void follow(Store *store, Life *life, const Event *event) {
 
 Lives lives_find(Store *store, const char *key, size_t most) {
   char *end;
-  Search search = {store, key, strtoull(key, &end, strncasecmp(key, "0x", 2) ? 10 : 16), .most = most};
+  Search search = {store, key, strtoull(key, &end, strncasecmp(key, "0x", 2) ? 10 : 16),
+                   .most = most};
   search.by_address = isdigit((unsigned char)*key) && !*end;
   EventReader *reader = event_reader_new(store, 0);
   for (const Event *event; (event = event_reader_next(reader));)

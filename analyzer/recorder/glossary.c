@@ -16,9 +16,9 @@ typedef struct {
 
 // What one id stands for.
 typedef struct {
-  uint32_t id;          // in the trace. For a stack: together with `partner`
-  uint32_t partner;     // the Python stack that a native one last came with
-  FrameIds *frames;     // of either kind of stack
+  uint32_t id;      // in the trace. For a stack: together with `partner`
+  uint32_t partner; // the Python stack that a native one last came with
+  FrameIds *frames; // of either kind of stack
 } Entry;
 
 struct Glossary {

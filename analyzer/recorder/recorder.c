@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "trace/journal/files.h"
 #include "trace/journal/system.h"
+#include "trace/store/catalog.h"
 
 #include <stdlib.h>
 #include <sys/random.h>
@@ -52,7 +53,8 @@ static void save_findings(Recorder *recorder) {
 static void save_memory(Recorder *recorder) {
   json_t *memory = analysis_memory(recorder->intake.analysis);
   char *document = json_dumps(memory, JSON_COMPACT);
-  store_run(recorder->store, "INSERT OR REPLACE INTO summaries VALUES ('memory', ?)", "t", document);
+  store_run(recorder->store, "INSERT OR REPLACE INTO summaries VALUES ('memory', ?)", "t",
+            document);
   free(document);
   json_decref(memory);
   recorder->memory_changed = false;
@@ -168,7 +170,8 @@ bool recorder_finish(Recorder *recorder) {
   save_findings(recorder);
   save_memory(recorder);
   store_run(store, "DELETE FROM cursors", "");
-  store_run(store, "DELETE FROM settings WHERE key IN (?, ?)", "tt", SETTING_JOURNAL, SETTING_TOKEN);
+  store_run(store, "DELETE FROM settings WHERE key IN (?, ?)", "tt", SETTING_JOURNAL,
+            SETTING_TOKEN);
   store_set_number(store, SETTING_FINISHED, true);
   if (!store_seal(store))
     return false;
@@ -201,8 +204,8 @@ void recorder_free(Recorder *recorder) {
 static Recorder *new_recorder(const char *folder, SessionFile *session, Destination destination,
                               Store *store, bool reaps_root) {
   Recorder *recorder = memory_new(sizeof *recorder);
-  *recorder = (Recorder){memory_copy_string(folder), session, destination, journal_claim(folder),
-                         reaps_root,                 store};
+  *recorder = (Recorder){memory_copy_string(folder), session,    destination,
+                         journal_claim(folder),      reaps_root, store};
   if (recorder->claim < 0)
     store_fail(store, "another recorder has its journal, %s", folder);
   return recorder;

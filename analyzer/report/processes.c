@@ -77,8 +77,9 @@ json_t *processes_describe(Store *store) {
     for (int i = ID; i <= LAST; i++)
       json_object_set_new(process, numbers[i], json_integer(sqlite3_column_int64(row, i)));
     size_t ending = sqlite3_column_int(row, ENDING);
-    json_object_set_new(process, "ending",
-                        json_string(endings[ending < COUNT_OF(endings) ? ending : ENDING_VANISHED]));
+    json_object_set_new(
+        process, "ending",
+        json_string(endings[ending < COUNT_OF(endings) ? ending : ENDING_VANISHED]));
     if (ending == ENDING_EXITED || ending == ENDING_SIGNALED)
       json_object_set_new(process, ending == ENDING_EXITED ? "status" : "signal",
                           json_integer(sqlite3_column_int(row, STATUS)));
@@ -101,11 +102,12 @@ json_t *processes_open_calls(Store *store) {
   sqlite3_stmt *row =
       store_query(store, "SELECT process, tid, api, kernel, stack, waited_ns FROM open_calls", "");
   while (store_step(store, row)) {
-    json_t *call = json_pack(
-        "{sI si so so sI}", "pid", (json_int_t)catalog_process(store, sqlite3_column_int(row, 0)).pid,
-        "tid", sqlite3_column_int(row, 1), "api",
-        finding_string(catalog_api(store, sqlite3_column_int(row, 2))), "stack",
-        finding_stack(store, sqlite3_column_int(row, 4)), "waited_ns", sqlite3_column_int64(row, 5));
+    json_t *call = json_pack("{sI si so so sI}", "pid",
+                             (json_int_t)catalog_process(store, sqlite3_column_int(row, 0)).pid,
+                             "tid", sqlite3_column_int(row, 1), "api",
+                             finding_string(catalog_api(store, sqlite3_column_int(row, 2))),
+                             "stack", finding_stack(store, sqlite3_column_int(row, 4)), "waited_ns",
+                             sqlite3_column_int64(row, 5));
     if (sqlite3_column_int(row, 3))
       json_object_set_new(call, "kernel",
                           finding_string(catalog_kernel(store, sqlite3_column_int(row, 3))->name));

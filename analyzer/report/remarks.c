@@ -155,10 +155,11 @@ static void remark_on_faults(Remarks remarks) {
   }
   size_t runs = json_object_size(traces), places = json_object_size(kernels);
   if (runs > 1)
-    json_object_set_new(remarks.report, "fault_pattern", json_string(places > 1 ? "wanders" : "stays"));
+    json_object_set_new(remarks.report, "fault_pattern",
+                        json_string(places > 1 ? "wanders" : "stays"));
   if (runs > 1 && places == 1)
-    remark(remarks, "notices", "in all %zu traces the fault stays in %s: suspect the software", runs,
-           json_object_iter_key(json_object_iter(kernels)));
+    remark(remarks, "notices", "in all %zu traces the fault stays in %s: suspect the software",
+           runs, json_object_iter_key(json_object_iter(kernels)));
   else if (runs > 1)
     remark(remarks, "notices",
            "over %zu traces the fault wanders among %zu kernels, on %zu GPU%s: suspect the "

@@ -1,4 +1,5 @@
-// What a report says besides its findings: why it may be inconclusive, and what else a reader needs.
+// What a report says besides its findings: why it may be inconclusive, and what else a reader
+// needs.
 #pragma once
 
 #include "trace/store/store.h"

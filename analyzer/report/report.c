@@ -114,7 +114,11 @@ static void keep_findings(json_t *report, const json_t *all, Suppressions *rules
   size_t i;
   json_array_foreach (all, i, finding) {
     bool suppressed = suppressions_match(rules, finding);
-    add_number(totals, suppressed ? "suppressed" : finding_is_error(finding) ? "errors" : "warnings", 1);
+    add_number(totals,
+               suppressed                  ? "suppressed"
+               : finding_is_error(finding) ? "errors"
+                                           : "warnings",
+               1);
     if (!suppressed)
       ARRAY_PUSH(kept, finding);
   }
@@ -153,11 +157,12 @@ static bool add_trace(json_t *report, json_t *findings, Store *store, Suppressio
 }
 
 json_t *report_build(Store *const *stores, size_t count, const ReportOptions *options) {
-  json_t *report = json_pack(
-      "{si ss sb s{si si si si si si si si} s[] s[] s[] s[] s[] s[] s[] ss}", "format", REPORT_FORMAT,
-      "verdict", "", "simulated", false, "totals", "calls", 0, "launches", 0, "lost", 0, "processes",
-      0, "errors", 0, "warnings", 0, "suppressed", 0, "evicted", 0, "findings", "reasons", "notices",
-      "devices", "open_calls", "suppressions", "processes", "devtrace", DEVTRACE_VERSION);
+  json_t *report =
+      json_pack("{si ss sb s{si si si si si si si si} s[] s[] s[] s[] s[] s[] s[] ss}", "format",
+                REPORT_FORMAT, "verdict", "", "simulated", false, "totals", "calls", 0, "launches",
+                0, "lost", 0, "processes", 0, "errors", 0, "warnings", 0, "suppressed", 0,
+                "evicted", 0, "findings", "reasons", "notices", "devices", "open_calls",
+                "suppressions", "processes", "devtrace", DEVTRACE_VERSION);
   Suppressions own = {0}, *rules = options->suppressions ? options->suppressions : &own;
   json_t *findings = json_array();
   bool strict = false;
@@ -171,7 +176,9 @@ json_t *report_build(Store *const *stores, size_t count, const ReportOptions *op
   bool failed = finding_number(totals, "errors") || (strict && finding_number(totals, "warnings"));
   bool doubtful = json_array_size(json_object_get(report, "reasons"));
   json_object_set_new(report, "verdict",
-                      json_string(failed ? "errors" : doubtful ? "inconclusive" : "clean"));
+                      json_string(failed     ? "errors"
+                                  : doubtful ? "inconclusive"
+                                             : "clean"));
   json_decref(findings);
   suppressions_free(&own);
   return report;

@@ -88,7 +88,8 @@ static void read_symbols(Binary *binary) {
   for (int i = 1; i < count; i++) {
     GElf_Sym symbol;
     GElf_Addr start;
-    const char *name = dwfl_module_getsym_info(binary->module, i, &symbol, &start, NULL, NULL, NULL);
+    const char *name =
+        dwfl_module_getsym_info(binary->module, i, &symbol, &start, NULL, NULL, NULL);
     if (name && symbol.st_size && symbol.st_shndx != SHN_UNDEF &&
         GELF_ST_TYPE(symbol.st_info) != STT_TLS)
       ARRAY_PUSH(binary->symbols, (Symbol){start, symbol.st_size, name});

@@ -5,6 +5,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,8 +20,8 @@ typedef struct {
 
 static Source *read_source(const char *path) {
   struct stat status = {0};
-  bool readable = stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
-                  status.st_size <= LARGEST_FILE;
+  bool readable =
+      stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size <= LARGEST_FILE;
   int file = readable ? open(path, O_RDONLY | O_CLOEXEC) : -1;
   Source *source = memory_new(sizeof *source + (file < 0 ? 0 : status.st_size) + 1);
   source->changed = status.st_mtime;

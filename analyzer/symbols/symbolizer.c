@@ -68,7 +68,8 @@ static Binary *binary_of(Symbolizer *symbolizer, Module *module) {
   module->opened = true;
   module->binary = binary_open(module->path, module->build_id);
   if (!module->binary && *module->path == '/') {
-    char *text = text_format("%s was removed or rebuilt, so its frames have no names", module->path);
+    char *text =
+        text_format("%s was removed or rebuilt, so its frames have no names", module->path);
     catalog_add_notice(symbolizer->store, 0, text, false);
     free(text);
   }
@@ -133,7 +134,8 @@ void symbolizer_add_python(Symbolizer *symbolizer, const char *function, const c
 
 void symbolizer_add_global(Symbolizer *symbolizer, Module *module, uint64_t offset,
                            uint32_t process, uint64_t bias) {
-  const Symbol *symbol = binary_of(symbolizer, module) ? binary_symbol(module->binary, offset) : NULL;
+  const Symbol *symbol =
+      binary_of(symbolizer, module) ? binary_symbol(module->binary, offset) : NULL;
   if (!symbol)
     return;
   // gcc tells a function's static variables apart by a suffix, as in "weights.0".

@@ -52,8 +52,8 @@ static bool read_filter(const Arguments *arguments, Filter *filter) {
 
 static bool passes(const Filter *filter, Store *store, const Event *event) {
   const Call *call = &event->call;
-  return (filter->notes || !(call->flags & CALL_NOTE)) && !(filter->failed && call_succeeded(call)) &&
-         (!filter->tid || call->tid == filter->tid) &&
+  return (filter->notes || !(call->flags & CALL_NOTE)) &&
+         !(filter->failed && call_succeeded(call)) && (!filter->tid || call->tid == filter->tid) &&
          (!*filter->api || strstr(event_text_name(store, event), filter->api)) &&
          (!*filter->kernel || strstr(catalog_kernel(store, call->kernel)->name, filter->kernel)) &&
          (!filter->device || strcmp(name_of_device(call->device).text, filter->device) == 0) &&
@@ -82,7 +82,8 @@ static void write_event(Store *store, const Event *event, bool stack, const Styl
 static uint64_t scan(Store *store, const Filter *filter, uint64_t skipped, const Style *style) {
   uint64_t count = 0;
   EventReader *reader = event_reader_new(store, filter->from);
-  for (const Event *event; !ferror(stdout) && (!style || count < skipped || count - skipped < filter->limit) &&
+  for (const Event *event; !ferror(stdout) &&
+                           (!style || count < skipped || count - skipped < filter->limit) &&
                            (event = event_reader_next(reader)) && event->id <= filter->to;)
     if (passes(filter, store, event) && count++ >= skipped && style)
       write_event(store, event, filter->stacks, style);

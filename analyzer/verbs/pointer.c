@@ -20,7 +20,8 @@ static void write_step(Store *store, const LifeStep *step, const Style *style) {
   printf("  event %-8" PRIu64 " ", step->first_event);
   style_print(stdout, style, PAINT_NONE, "%s", step->what);
   if (step->result)
-    style_print(stdout, style, PAINT_RED, ", which gave %s", name_of_result(step->result, &(Name){0}));
+    style_print(stdout, style, PAINT_RED, ", which gave %s",
+                name_of_result(step->result, &(Name){0}));
   if (step->count > 1)
     printf(", %" PRIu64 " times up to event %" PRIu64, step->count, step->last_event);
   char *site = event_text_site(store, step->stack, style);
@@ -100,7 +101,8 @@ const Verb verb_pointer = {
     .operands = "TRACE ADDRESS|NAME",
     .fewest = 2,
     .most = 2,
-    .options = (const Option[]){{"all", NULL, "with every stack, and earlier buffers that match"}, {0}},
+    .options =
+        (const Option[]){{"all", NULL, "with every stack, and earlier buffers that match"}, {0}},
     .exits = "0; 1 when the trace has no such buffer; 2 bad usage or input",
     .example = "devtrace pointer devtrace.4242.db classifier.weight",
     .main = pointer,

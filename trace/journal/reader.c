@@ -129,7 +129,8 @@ static bool decode(const JournalReader *reader, const Ring *ring, uint64_t posit
 // A time in the future is damage, and must not block the ring.
 static void find_key(Ring *ring, uint64_t now) {
   const Record *record = record_at(ring, ring->position);
-  ring->key_ns = record->time_ns + (call_counts_from_entry(&record->call) ? 0 : record->duration_ns);
+  ring->key_ns =
+      record->time_ns + (call_counts_from_entry(&record->call) ? 0 : record->duration_ns);
   if (ring->key_ns > now + SECOND && ring->key_ns > journal_clock())
     ring->key_ns = 0;
 }
@@ -216,7 +217,8 @@ static void deliver_exit(JournalReader *reader, Member *member) {
       reader->sink.event(reader->sink.context, &event, record.python_stack);
   uint64_t values[] = {[EXIT_ENDING] = member->ending, [EXIT_STATUS] = member->status};
   uint64_t since = member->last_seen_ns - reader->session->started_ns;
-  event = event_of_exit(member->serial, member->file->pid, since < INT64_MAX / 4 ? (int64_t)since : 0, values);
+  event = event_of_exit(member->serial, member->file->pid,
+                        since < INT64_MAX / 4 ? (int64_t)since : 0, values);
   reader->sink.event(reader->sink.context, &event, 0);
   member->exit_delivered = true;
 }
@@ -247,7 +249,8 @@ Round journal_reader_read(JournalReader *reader, ReadDepth depth) {
   find_members(reader);
   reader->unread.count = 0;
   ARRAY_EACH (member, reader->members) {
-    uint64_t allowed = (*member)->exit_delivered ? now : look_at_member(reader, *member, depth, now);
+    uint64_t allowed =
+        (*member)->exit_delivered ? now : look_at_member(reader, *member, depth, now);
     limit = allowed < limit ? allowed : limit;
   }
   Round round = {.events = merge(reader, limit, now)};

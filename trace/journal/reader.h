@@ -36,9 +36,9 @@ typedef enum {
 typedef struct {
   size_t events;
   uint64_t oldest_left_ns; // the time of the first event that it left unread, or UINT64_MAX
-  bool more;    // it stopped short, so read again at once
-  bool crowded; // a ring needs releasing
-  bool held;    // some events wait for another thread's call to return
+  bool more;               // it stopped short, so read again at once
+  bool crowded;            // a ring needs releasing
+  bool held;               // some events wait for another thread's call to return
 } Round;
 
 Round journal_reader_read(JournalReader *reader, ReadDepth depth);
@@ -49,9 +49,8 @@ void journal_reader_each_cursor(JournalReader *reader,
                                 void (*visit)(void *context, uint32_t serial, uint32_t ring,
                                               uint64_t position));
 // Visits the calls that have been waiting in the driver for a while. `duration_ns` is how long.
-void journal_reader_each_open_call(JournalReader *reader,
-                                   void (*visit)(void *context, Event *event,
-                                                 uint32_t python_stack));
+void journal_reader_each_open_call(JournalReader *reader, void (*visit)(void *context, Event *event,
+                                                                        uint32_t python_stack));
 // All that was read is safe elsewhere.
 void journal_reader_release(JournalReader *reader);
 
@@ -62,7 +61,8 @@ static inline Event event_of_exit(uint32_t process, uint32_t pid, int64_t time_n
                .flags = CALL_NOTE,
                .device = DEVICE_NONE,
                .value_count = EXIT_STATUS + 1};
-  return (Event){.process = process, .time_ns = time_ns, .call = call, .values = values, .text = ""};
+  return (Event){
+      .process = process, .time_ns = time_ns, .call = call, .values = values, .text = ""};
 }
 
 void journal_remove(const char *folder);

@@ -17,8 +17,9 @@ void evict_before(Store *store, Cut cut, const uint64_t *kept, size_t kept_count
             "DELETE FROM allocation_rows WHERE created NOT IN kept AND (freed < ?1 OR (created < "
             "?1 AND process IN (SELECT id FROM processes WHERE ending != 0) AND freed IS NULL))",
             "i", cut.event);
-  store_run(store, "INSERT OR IGNORE INTO kept SELECT created FROM allocation_rows WHERE created < ?",
-            "i", cut.event);
+  store_run(store,
+            "INSERT OR IGNORE INTO kept SELECT created FROM allocation_rows WHERE created < ?", "i",
+            cut.event);
   // A kept allocation keeps its release, or it would seem to be live.
   store_run(store, "INSERT OR IGNORE INTO kept SELECT freed FROM allocation_rows WHERE freed < ?",
             "i", cut.event);
