@@ -1,0 +1,271 @@
+// Loads, stores and atomics. The address is the first operand, and the values follow it.
+#include "sim/ptx/instructions/families.h"
+#include "sim/ptx/processor.h"
+
+enum { ADDRESS, VALUE, ATOMIC_RESULT = 3 };
+
+static unsigned element_size(const Instruction *instruction) {
+  return type_bits(instruction->form.types[0]) / 8;
+}
+
+static char *locate(Warp *warp, const Instruction *instruction, const char *registers,
+                    unsigned lane, bool writes) {
+  uint64_t address =
+      lane_read(&instruction->operands[ADDRESS], registers, lane) + instruction->offset;
+  return ptx_locate(warp, instruction, lane, instruction->form.space, address,
+                    element_size(instruction) * instruction->form.vector, writes);
+}
+
+ALWAYS_INLINE uint64_t read_bytes(const char *bytes, unsigned size) {
+  return size == sizeof(uint64_t) ? *(const uint64_t *)bytes : load_narrow(bytes, size);
+}
+
+ALWAYS_INLINE void write_bytes(char *bytes, unsigned size, uint64_t value) {
+  if (size == 4)
+    *(uint32_t *)bytes = value;
+  else if (size == 8)
+    *(uint64_t *)bytes = value;
+  else if (size == 2)
+    *(uint16_t *)bytes = value;
+  else
+    *(uint8_t *)bytes = value;
+}
+
+static HANDLER(load_by_lane) {
+  unsigned size = element_size(instruction);
+  warp->polls += !!(instruction->form.flags & WITH_POLLING);
+  EACH_LANE (lane, lanes) {
+    const char *bytes = locate(warp, instruction, registers, lane, false);
+    for (unsigned part = 0; part < instruction->form.vector; part++)
+      lane_write(&instruction->operands[VALUE + part], registers, lane,
+                 read_bytes(bytes + part * size, size));
+  }
+}
+
+static HANDLER(store_by_lane) {
+  unsigned size = element_size(instruction);
+  EACH_LANE (lane, lanes) {
+    char *bytes = locate(warp, instruction, registers, lane, true);
+    for (unsigned part = 0; part < instruction->form.vector; part++)
+      write_bytes(bytes + part * size, size,
+                  lane_read(&instruction->operands[VALUE + part], registers, lane));
+  }
+}
+
+HOT_HANDLER(load_fixed) {
+  unsigned size = element_size(instruction);
+  const char *bytes = locate(warp, instruction, registers, first_lane(lanes), false);
+  for (unsigned part = 0; part < instruction->form.vector; part++)
+    lanes_fill(
+        &instruction->operands[VALUE + part], registers, lanes,
+        extend(read_bytes(bytes + part * size, size), 8 * size, instruction->form.is_signed));
+}
+
+// Checks all the lanes at once, against the region of the first. On success `offsets` has each
+// one's place in it, and 0 for those that sit out. Anything doubtful is left to the code above.
+ALWAYS_INLINE bool locate_all(Warp *warp, const Instruction *instruction, const char *registers,
+                              Lanes lanes, Region *region, uint32_t *offsets) {
+  const Operand *address = &instruction->operands[ADDRESS];
+  const uint32_t *narrow = operand_data(address, registers);
+  const uint64_t *wide = operand_data(address, registers);
+  bool is_wide = address->storage == STORAGE_WIDE;
+  uint64_t first =
+      (is_wide ? wide[first_lane(lanes)] : narrow[first_lane(lanes)]) + instruction->offset;
+  uint32_t size = element_size(instruction) * instruction->form.vector;
+  *region = ptx_region_at(warp, instruction->form.space, first, instruction->range_hint);
+  if (region->size < size || region->size > INT32_MAX || region->start & (size - 1) ||
+      (!is_wide && !window_of(instruction->form.space)))
+    return false;
+
+  uint64_t bias = instruction->offset - region->start, beyond = 0;
+  if (!is_wide) {
+    ALL_32 (lane)
+      offsets[lane] = narrow[lane] + (uint32_t)bias;
+  } else if (lanes == ALL_LANES) {
+    ALL_32 (lane) {
+      offsets[lane] = wide[lane] + bias;
+      beyond |= wide[lane] + bias;
+    }
+  } else {
+    ALL_32 (lane) {
+      offsets[lane] = wide[lane] + bias;
+      beyond |= LANE_PICK(lanes, lane, wide[lane] + bias, UINT64_C(0));
+    }
+  }
+  if (lanes != ALL_LANES) {
+    ALL_32 (lane)
+      offsets[lane] = LANE_PICK(lanes, lane, offsets[lane], 0U);
+  }
+  uint32_t last = region->size - size, any_bits = 0, past = 0;
+  ALL_32 (lane) {
+    any_bits |= offsets[lane];
+    past |= last - offsets[lane];
+  }
+  if (beyond >> 32 || (any_bits | past) > INT32_MAX || any_bits & (size - 1))
+    return false;
+  if (region->lane_stride) {
+    ALL_32 (lane)
+      offsets[lane] += lane * region->lane_stride;
+  }
+  return true;
+}
+
+HOT_HANDLER(load) {
+  _Alignas(CACHE_LINE) uint32_t offsets[WARP_SIZE], spare[WARP_SIZE];
+  Region region;
+  if (!locate_all(warp, instruction, registers, lanes, &region, offsets)) {
+    load_by_lane(warp, instruction, registers, lanes);
+    return;
+  }
+  unsigned size = element_size(instruction);
+  for (unsigned part = 0; part < instruction->form.vector; part++) {
+    const Operand *result = &instruction->operands[VALUE + part];
+    const char *base = region.host + part * size;
+    if (result->storage == STORAGE_WIDE || (result->is_signed && size < sizeof(uint32_t))) {
+      EACH_LANE (lane, lanes)
+        lane_write(result, registers, lane, read_bytes(base + offsets[lane], size));
+      continue;
+    }
+    uint32_t *values = lanes == warp->live ? operand_data(result, registers) : spare;
+    if (vector)
+      vector_gather(values, base, offsets, size, region.size - part * size);
+    else
+      portable_gather(values, base, offsets, size, 0);
+    if (values == spare)
+      lanes_blend(operand_data(result, registers), spare, sizeof *spare, lanes);
+  }
+}
+
+HOT_HANDLER(store) {
+  _Alignas(CACHE_LINE) uint32_t offsets[WARP_SIZE];
+  Region region;
+  if (!locate_all(warp, instruction, registers, lanes, &region, offsets) || !region.writable) {
+    store_by_lane(warp, instruction, registers, lanes);
+    return;
+  }
+  unsigned size = element_size(instruction);
+  for (unsigned part = 0; part < instruction->form.vector; part++) {
+    const Operand *source = &instruction->operands[VALUE + part];
+    const void *values = operand_data(source, registers);
+    bool is_wide = source->storage == STORAGE_WIDE;
+    char *base = region.host + part * size;
+    EACH_LANE (lane, lanes)
+      write_bytes(base + offsets[lane], size,
+                  is_wide ? ((const uint64_t *)values)[lane] : ((const uint32_t *)values)[lane]);
+  }
+}
+
+// What an atomic leaves in memory that held a.
+static SCALAR(updated) {
+  if (type_is(form->element, KIND_REAL) && form->mode >= MODE_ADD && form->mode <= MODE_MAX) {
+    Scalar *scalar = form->mode == MODE_ADD   ? ptx_real_add
+                     : form->mode == MODE_MIN ? ptx_real_min
+                                              : ptx_real_max;
+    return form->element == form->types[0] ? scalar(form, in) : ptx_apply_to_pair(scalar, form, in);
+  }
+  switch (form->mode) {
+  case MODE_EXCH:
+    return in->b;
+  case MODE_CAS:
+    return in->a == in->b ? in->c : in->a;
+  case MODE_INC:
+    return in->a >= in->b ? 0 : in->a + 1;
+  case MODE_DEC:
+    return !in->a || in->a > in->b ? in->b : in->a - 1;
+  default:
+    return ptx_combine(form, in);
+  }
+}
+
+// The host, or a kernel on another thread, may be using the same word.
+static bool swap(void *bytes, unsigned size, uint64_t old, uint64_t fresh) {
+  if (size == 2)
+    return __sync_bool_compare_and_swap((uint16_t *)bytes, (uint16_t)old, (uint16_t)fresh);
+  if (size == 4)
+    return __sync_bool_compare_and_swap((uint32_t *)bytes, (uint32_t)old, (uint32_t)fresh);
+  return __sync_bool_compare_and_swap((uint64_t *)bytes, old, fresh);
+}
+
+static HANDLER(update_atomically) {
+  const Operand *operands = instruction->operands;
+  unsigned size = element_size(instruction);
+  bool idle = false;
+  EACH_LANE (lane, lanes) {
+    char *bytes = locate(warp, instruction, registers, lane, true);
+    Inputs in = {0, lane_read(&operands[VALUE], registers, lane),
+                 lane_read(&operands[VALUE + 1], registers, lane)};
+    uint64_t fresh;
+    do {
+      in.a = extend(read_bytes(bytes, size), 8 * size, instruction->form.is_signed);
+      fresh = updated(&instruction->form, &in);
+    } while (!swap(bytes, size, in.a, fresh));
+    idle |= fresh == in.a;
+    lane_write(&operands[ATOMIC_RESULT], registers, lane, in.a);
+  }
+  warp->polls += idle;
+}
+
+static void emit_access(Decoder *decoder, Handler *handler, size_t argument, Operand *operands) {
+  Term base = *ptx_terms(decoder, argument, ARGUMENT_ADDRESS, 1);
+  Form *form = &decoder->form;
+  if (base.space)
+    form->space = base.space;
+  else if (form->space == SPACE_PARAM && !decoder->function->routine->is_kernel)
+    form->space = SPACE_LOCAL;
+  uint64_t offset = base.number.bits;
+  base.number = (Literal){0};
+  bool narrow = base.kind == TERM_REGISTER ? base.operand.storage == STORAGE_NARROW
+                                           : window_of(form->space) != 0;
+  operands[ADDRESS] = ptx_source(decoder, &base, narrow ? TYPE_U32 : TYPE_U64);
+  ptx_emit(decoder, handler, operands)->offset = offset;
+}
+
+static void decode_load(Decoder *decoder) {
+  const Form *form = &decoder->form;
+  ptx_expect_arguments(decoder, 2);
+  const Term *terms = ptx_terms(decoder, 0, ARGUMENT_PLAIN, form->vector);
+  const Term *base = ptx_terms(decoder, 1, ARGUMENT_ADDRESS, 1);
+  Operand operands[MAX_OPERANDS] = {0};
+  for (size_t part = 0; part < form->vector; part++)
+    operands[VALUE + part] = ptx_target(decoder, &terms[part], form->types[0]);
+  Handler *handler = base->kind == TERM_NUMBER && base->space ? HOT(load_fixed) : HOT(load);
+  emit_access(decoder,
+              ptx_tier() == TIER_GENERAL || form->flags & WITH_POLLING ? load_by_lane : handler, 1,
+              operands);
+}
+
+static void decode_store(Decoder *decoder) {
+  const Form *form = &decoder->form;
+  ptx_expect_arguments(decoder, 2);
+  const Term *terms = ptx_terms(decoder, 1, ARGUMENT_PLAIN, form->vector);
+  Operand operands[MAX_OPERANDS] = {0};
+  for (size_t part = 0; part < form->vector; part++)
+    operands[VALUE + part] = ptx_source(decoder, &terms[part], form->types[0]);
+  emit_access(decoder, ptx_tier() == TIER_GENERAL ? store_by_lane : HOT(store), 0, operands);
+}
+
+static void decode_atomic(Decoder *decoder) {
+  Type type = decoder->form.types[0];
+  size_t address = !strcmp(decoder->opcode->name, "atom"),
+         values = decoder->form.mode == MODE_CAS ? 2 : 1;
+  if (type_bits(type) < 16)
+    ptx_unsupported(decoder);
+  ptx_expect_arguments(decoder, address + 1 + values);
+  Operand operands[MAX_OPERANDS] = {0};
+  if (address)
+    operands[ATOMIC_RESULT] = ptx_target_at(decoder, 0, type);
+  for (size_t index = 0; index < values; index++)
+    operands[VALUE + index] = ptx_source_at(decoder, address + 1 + index, type);
+  emit_access(decoder, update_atomically, address, operands);
+}
+
+enum { ACCESSING = WITH_SPACE | WITH_HINT | WITH_POLLING };
+
+const Opcode ptx_access_opcodes[] = {
+    {"ld", KIND_NUMBER, ACCESSING | WITH_VECTOR, .decode = decode_load},
+    {"ldu", KIND_NUMBER, ACCESSING | WITH_VECTOR, .decode = decode_load},
+    {"st", KIND_NUMBER, ACCESSING | WITH_VECTOR, .decode = decode_store},
+    {"atom", KIND_NUMBER, ACCESSING, .modes = MODES(MODE_AND, MODE_CAS), .decode = decode_atomic},
+    {"red", KIND_NUMBER, ACCESSING, .modes = MODES(MODE_AND, MODE_DEC), .decode = decode_atomic},
+    {0},
+};

@@ -1,0 +1,167 @@
+// What a warp's lanes do together: shuffles, votes, matches and reductions. Each lane offers a
+// value and names the members of its meeting. They may come by different paths, so it waits for
+// them.
+#include "sim/ptx/instructions/families.h"
+
+enum { RESULT, TRUTH, OFFER, SOURCE_LANE, BOUNDS, MEMBERS };
+
+static bool all_have_come(const Warp *warp, unsigned lane) {
+  EACH_LANE (other, warp->members[lane] & warp->live)
+    if (!(warp->meeting & lane_bits[other]) || warp->members[other] != warp->members[lane])
+      return false;
+  return true;
+}
+
+void ptx_settle_meetings(Warp *warp) {
+  Lanes ready = 0;
+  EACH_LANE (lane, warp->meeting)
+    if (all_have_come(warp, lane))
+      ready |= lane_bits[lane];
+  warp->meeting &= ~ready;
+  for (unsigned index = warp->strand_count; ready && index--;) {
+    Strand *strand = &warp->strands[index];
+    if (!(strand->lanes & ready))
+      continue;
+    strand = ptx_strand_split(warp, strand, strand->lanes & ready);
+    strand->next[-1].finish(warp, strand->next - 1, strand->frame->registers, strand->lanes);
+  }
+}
+
+static HANDLER(meet) {
+  const Operand *operands = instruction->operands;
+  Lanes wanted = 0;
+  EACH_LANE (lane, lanes) {
+    Lanes members =
+        operands[MEMBERS].storage ? lane_read(&operands[MEMBERS], registers, lane) : lanes;
+    if (!(members & lane_bits[lane]))
+      ptx_fault(warp, instruction, lane, PTX_ILLEGAL_INSTRUCTION,
+                "lane %u executes a warp instruction, but is not in its mask 0x%08x", lane,
+                members);
+    warp->members[lane] = members;
+    warp->offered[lane] = lane_read(&operands[OFFER], registers, lane);
+    wanted |= members;
+  }
+  if (!(wanted & warp->live & ~lanes)) {
+    instruction->finish(warp, instruction, registers, lanes);
+    return;
+  }
+  warp->current->state = STRAND_MEETING;
+  warp->meeting |= lanes;
+  ptx_settle_meetings(warp);
+}
+
+static HANDLER(finish_shuffle) {
+  const Operand *operands = instruction->operands;
+  Mode mode = instruction->form.mode;
+  EACH_LANE (lane, lanes) {
+    int own = lane, step = lane_read(&operands[SOURCE_LANE], registers, lane) % WARP_SIZE;
+    unsigned bounds = lane_read(&operands[BOUNDS], registers, lane);
+    int segment = (bounds >> 8) % WARP_SIZE,
+        edge = (own & segment) | (bounds % WARP_SIZE & ~segment);
+    int source = mode == MODE_UP     ? own - step
+                 : mode == MODE_DOWN ? own + step
+                 : mode == MODE_BFLY ? own ^ step
+                                     : (own & segment) | (step & ~segment);
+    bool inside = mode == MODE_UP ? source >= edge : source <= edge;
+    source = inside ? source : own;
+    // What a lane that takes no part gives is undefined.
+    bool takes_part = warp->members[lane] & warp->live & lane_bits[source];
+    lane_write(&operands[RESULT], registers, lane, takes_part ? warp->offered[source] : 0);
+    lane_write(&operands[TRUTH], registers, lane, inside);
+  }
+}
+
+static Lanes offering(const Warp *warp, Lanes members, uint64_t value) {
+  Lanes found = 0;
+  EACH_LANE (lane, members)
+    if (warp->offered[lane] == value)
+      found |= lane_bits[lane];
+  return found;
+}
+
+static HANDLER(finish_vote) {
+  Mode mode = instruction->form.mode;
+  Lanes all_ayes = offering(warp, warp->live, true);
+  EACH_LANE (lane, lanes) {
+    Lanes members = warp->members[lane] & warp->live, ayes = all_ayes & members;
+    Lanes result = mode == MODE_BALLOT ? ayes
+                   : mode == MODE_ANY  ? ayes != 0
+                                       : ayes == members || (mode == MODE_UNI && !ayes);
+    lane_write(&instruction->operands[RESULT], registers, lane, result);
+  }
+}
+
+static HANDLER(finish_match) {
+  EACH_LANE (lane, lanes) {
+    Lanes members = warp->members[lane] & warp->live,
+          alike = offering(warp, members, warp->offered[lane]);
+    lane_write(&instruction->operands[RESULT], registers, lane,
+               instruction->form.mode == MODE_ANY || alike == members ? alike : 0);
+    lane_write(&instruction->operands[TRUTH], registers, lane, alike == members);
+  }
+}
+
+static HANDLER(finish_reduction) {
+  EACH_LANE (lane, lanes) {
+    uint64_t result = warp->offered[lane];
+    EACH_LANE (other, warp->members[lane] & warp->live & ~lane_bits[lane])
+      result = ptx_combine(&instruction->form, &(Inputs){result, warp->offered[other]});
+    lane_write(&instruction->operands[RESULT], registers, lane, result);
+  }
+}
+
+static HANDLER(finish_waiting) {}
+
+// `count` is the number of arguments before the mask.
+static void emit_meeting(Decoder *decoder, Handler *finish, Type result, Type offer, size_t count) {
+  bool has_mask = decoder->form.flags & WITH_SYNC;
+  ptx_expect_arguments(decoder, count + has_mask);
+  Operand operands[MAX_OPERANDS] = {0};
+  if (count)
+    operands[TRUTH] = ptx_target_pair(decoder, result, &operands[RESULT]);
+  for (size_t index = 1; index < count; index++)
+    operands[OFFER + index - 1] = ptx_source_at(decoder, index, index == 1 ? offer : TYPE_B32);
+  if (has_mask)
+    operands[MEMBERS] = ptx_source_at(decoder, count, TYPE_B32);
+  ptx_emit_control(decoder, meet, operands)->finish = finish;
+}
+
+static void decode_shuffle(Decoder *decoder) {
+  emit_meeting(decoder, finish_shuffle, TYPE_B32, TYPE_B32, 4);
+}
+
+static void decode_vote(Decoder *decoder) {
+  emit_meeting(decoder, finish_vote, decoder->form.types[0], TYPE_PRED, 2);
+}
+
+static void decode_match(Decoder *decoder) {
+  emit_meeting(decoder, finish_match, TYPE_B32, decoder->form.types[0], 2);
+}
+
+static void decode_reduction(Decoder *decoder) {
+  emit_meeting(decoder, finish_reduction, TYPE_B32, decoder->form.types[0], 2);
+}
+
+static void decode_warp_barrier(Decoder *decoder) {
+  emit_meeting(decoder, finish_waiting, TYPE_NONE, TYPE_NONE, 0);
+}
+
+static HANDLER(read_active) {
+  lanes_fill(instruction->operands, registers, lanes, lanes);
+}
+
+static void decode_active_mask(Decoder *decoder) {
+  ptx_emit(decoder, read_active, OPERANDS(ptx_target_at(decoder, 0, TYPE_B32)));
+}
+
+const Opcode ptx_collective_opcodes[] = {
+    {"shfl", KIND_BITS, WITH_SYNC, .modes = MODES(MODE_UP, MODE_IDX), .decode = decode_shuffle},
+    {"vote", KIND_BITS | KIND_PREDICATE, WITH_SYNC, .modes = MODES(MODE_ALL, MODE_BALLOT),
+     .decode = decode_vote},
+    {"match", KIND_BITS, WITH_SYNC, .modes = MODES(MODE_ALL, MODE_ANY), .decode = decode_match},
+    {"redux", KIND_INTEGER, WITH_SYNC, .modes = MODES(MODE_AND, MODE_MAX),
+     .decode = decode_reduction},
+    {"bar", KIND_NONE, .required = WITH_WARP | WITH_SYNC, .decode = decode_warp_barrier},
+    {"activemask", KIND_BITS, .decode = decode_active_mask},
+    {0},
+};
