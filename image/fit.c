@@ -101,7 +101,7 @@ static bool parse_target(PtxReader *reader, ImageTarget *target) {
   *target = (ImageTarget){KINDS[index].kind,
                           ptx_number(word, strlen(KINDS[index].prefix), IMAGE_MAX_ARCH),
                           last == 'a' || last == 'f' ? last : 0};
-  if (ptx_accept(reader, ":")) {
+  if (ptx_take_if(reader, ":")) {
     long major = ptx_number(ptx_next(reader), 0, IMAGE_MAX_ISA / 10);
     target->isa = major * 10 + ptx_number(ptx_next(reader), strlen("."), 9);
   }

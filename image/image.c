@@ -52,7 +52,7 @@ static size_t fatbin_size(const uint8_t *data, size_t limit) {
 static size_t text_size(const char *text, size_t limit) {
   size_t size = strnlen(text, limit);
   ImageTarget target;
-  return size < IMAGE_MAX_SIZE && ptx_target(text, size, &target) ? size : 0;
+  return size < IMAGE_MAX_SIZE && ptx_declared_target(text, size, &target) ? size : 0;
 }
 
 static Image sized(ImageKind kind, const void *data, size_t size) {
@@ -156,5 +156,5 @@ bool image_next_entry(const Image *image, ImageCursor *cursor, ImageEntry *entry
   if (image->kind == IMAGE_CUBIN)
     return cubin_target(image->data, image->size, &entry->target);
   return image->kind == IMAGE_PTX &&
-         ptx_target((const char *)image->data, image->size, &entry->target);
+         ptx_declared_target((const char *)image->data, image->size, &entry->target);
 }

@@ -23,7 +23,7 @@ static void skip_past(PtxReader *reader, const char *text) {
   reader->at = found ? found + strlen(text) : reader->end;
 }
 
-void ptx_skip_line(PtxReader *reader) {
+void ptx_drop_line(PtxReader *reader) {
   const char *found = memchr(reader->at, '\n', reader->end - reader->at);
   reader->at = found ? found + 1 : reader->end;
 }
@@ -33,7 +33,7 @@ static void skip_blanks(PtxReader *reader) {
     if ((unsigned char)*reader->at <= ' ') {
       reader->at++;
     } else if (*reader->at == '#' || (*reader->at == '/' && looking_at(reader, "//"))) {
-      ptx_skip_line(reader);
+      ptx_drop_line(reader);
     } else if (*reader->at == '/' && looking_at(reader, "/*")) {
       reader->at += strlen("/*");
       skip_past(reader, "*/");
@@ -66,7 +66,7 @@ PtxToken ptx_peek(const PtxReader *reader) {
   return ptx_next(&ahead);
 }
 
-bool ptx_accept(PtxReader *reader, const char *text) {
+bool ptx_take_if(PtxReader *reader, const char *text) {
   PtxReader ahead = *reader;
   if (!ptx_is(ptx_next(&ahead), text))
     return false;
@@ -102,15 +102,15 @@ long ptx_number(PtxToken token, size_t skip, long limit) {
   return number;
 }
 
-bool ptx_target(const char *text, size_t size, ImageTarget *target) {
+bool ptx_declared_target(const char *text, size_t size, ImageTarget *target) {
   PtxReader reader = {text, text + size};
   if (looking_at(&reader, BYTE_ORDER_MARK))
     reader.at += strlen(BYTE_ORDER_MARK);
-  if (!ptx_accept(&reader, ".version"))
+  if (!ptx_take_if(&reader, ".version"))
     return false;
   long major = ptx_number(ptx_next(&reader), 0, IMAGE_MAX_ISA / 10);
   long minor = ptx_number(ptx_next(&reader), strlen("."), 9);
-  if (major < 0 || minor < 0 || !ptx_accept(&reader, ".target"))
+  if (major < 0 || minor < 0 || !ptx_take_if(&reader, ".target"))
     return false;
   do {
     PtxToken word = ptx_next(&reader);
@@ -121,6 +121,6 @@ bool ptx_target(const char *text, size_t size, ImageTarget *target) {
     *target =
         (ImageTarget){IMAGE_PTX, arch, last == 'a' || last == 'f' ? last : 0, major * 10 + minor};
     return arch >= 0;
-  } while (ptx_accept(&reader, ","));
+  } while (ptx_take_if(&reader, ","));
   return false;
 }

@@ -16,8 +16,8 @@ typedef struct {
 PtxToken ptx_next(PtxReader *reader);
 PtxToken ptx_peek(const PtxReader *reader);
 // Takes the next token only if it is `text`.
-bool ptx_accept(PtxReader *reader, const char *text);
-void ptx_skip_line(PtxReader *reader);
+bool ptx_take_if(PtxReader *reader, const char *text);
+void ptx_drop_line(PtxReader *reader);
 
 bool ptx_is(PtxToken token, const char *text);
 bool ptx_starts_with(PtxToken token, const char *prefix);
@@ -26,4 +26,4 @@ bool ptx_same(PtxToken one, PtxToken other);
 long ptx_number(PtxToken token, size_t skip, long limit);
 
 // False unless the text opens as PTX must, with .version and .target.
-bool ptx_target(const char *text, size_t size, ImageTarget *target);
+bool ptx_declared_target(const char *text, size_t size, ImageTarget *target);

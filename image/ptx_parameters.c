@@ -33,16 +33,16 @@ static void read_modifier(PtxReader *reader, PtxToken modifier, Declaration *dec
 
 static bool read_declaration(PtxReader *reader, Declaration *declaration) {
   *declaration = (Declaration){.count = 1};
-  if (!ptx_accept(reader, ".param"))
+  if (!ptx_take_if(reader, ".param"))
     return false;
   PtxToken token = ptx_next(reader);
   for (; ptx_starts_with(token, "."); token = ptx_next(reader))
     read_modifier(reader, token, declaration);
   declaration->name = token;
-  if (declaration->count > 0 && ptx_accept(reader, "[")) {
+  if (declaration->count > 0 && ptx_take_if(reader, "[")) {
     declaration->is_array = true;
     declaration->count = ptx_number(ptx_next(reader), 0, IMAGE_MAX_PARAMETER_BYTES);
-    if (!ptx_accept(reader, "]"))
+    if (!ptx_take_if(reader, "]"))
       return false;
   }
   if (declaration->alignment == 0)
@@ -60,7 +60,7 @@ static ImageUse declared_use(const Declaration *declaration) {
 
 // Leaves a name empty unless its parameter is a plain 64-bit one, whose use is worth following.
 static int read_list(PtxReader *reader, ImageParameter *parameters, PtxToken *names) {
-  if (!ptx_accept(reader, "(") || ptx_accept(reader, ")"))
+  if (!ptx_take_if(reader, "(") || ptx_take_if(reader, ")"))
     return 0;
   int count = 0;
   long end = 0;
@@ -76,13 +76,13 @@ static int read_list(PtxReader *reader, ImageParameter *parameters, PtxToken *na
     bool plain = size == POINTER_SIZE && !declaration.is_array && !declaration.is_float;
     names[count] = plain ? declaration.name : (PtxToken){0};
     parameters[count++] = (ImageParameter){offset, size, declared_use(&declaration)};
-  } while (ptx_accept(reader, ","));
-  return ptx_accept(reader, ")") ? count : -1;
+  } while (ptx_take_if(reader, ","));
+  return ptx_take_if(reader, ")") ? count : -1;
 }
 
 static bool find_entry(PtxReader *reader, const char *kernel) {
   for (PtxToken token = ptx_next(reader); token.length; token = ptx_next(reader)) {
-    if (ptx_is(token, ".entry") && ptx_accept(reader, kernel))
+    if (ptx_is(token, ".entry") && ptx_take_if(reader, kernel))
       return true;
   }
   return false;
@@ -93,7 +93,7 @@ static bool enter_body(PtxReader *reader) {
   for (PtxToken token = ptx_next(reader); token.length; token = ptx_next(reader)) {
     if (ptx_is(token, ".pragma")) {
       ptx_next(reader);
-      ptx_accept(reader, ";");
+      ptx_take_if(reader, ";");
     } else if (ptx_is(token, "{") || ptx_is(token, ";")) {
       return ptx_is(token, "{");
     }

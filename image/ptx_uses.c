@@ -236,11 +236,11 @@ static void follow_body(Flow *flow, PtxReader reader) {
     } else if (ptx_is(token, "}")) {
       depth--;
     } else if (ptx_is(token, "@")) {
-      ptx_accept(&reader, "!");
+      ptx_take_if(&reader, "!");
       ptx_next(&reader);
     } else if (ptx_is(token, ".loc") || ptx_is(token, ".file")) {
-      ptx_skip_line(&reader); // these end with no semicolon
-    } else if (!ptx_is(token, ";") && !ptx_accept(&reader, ":")) {
+      ptx_drop_line(&reader); // these end with no semicolon
+    } else if (!ptx_is(token, ";") && !ptx_take_if(&reader, ":")) {
       follow_instruction(flow, &reader, token);
     }
   }
