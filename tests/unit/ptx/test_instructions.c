@@ -1,0 +1,158 @@
+// Single instructions against values worked out by hand, and the tiers against each other.
+#include "sim/ptx/instructions/families.h"
+#include "sim/ptx/processor.h"
+#include "tests/unit/ptx/bench.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define WORD "; cvt.u64.u32 %d1, %r1;"
+#define HALF "; cvt.u64.u16 %d1, %h1;"
+
+// What the last thread of a warp leaves in %d1.
+static const struct {
+  const char *statements;
+  uint64_t expected;
+} cases[] = {
+    {"mul.hi.s64 %d1, -2, 0x7fffffffffffffff;", UINT64_MAX},
+    {"add.sat.s32 %r1, 0x7fffffff, 5" WORD, 0x7fffffff},
+    {"div.s32 %r1, 0x80000000, -1" WORD, 0x80000000},
+    {"add.cc.u32 %r1, -1, 2; addc.u32 %r2, 4, 0; mov.b64 %d1, {%r1, %r2};", 0x500000001},
+    {"sub.cc.u32 %r1, 0, 1; subc.u32 %r2, 4, 0; mov.b64 %d1, {%r1, %r2};", 0x3ffffffff},
+    {"mad.lo.cc.u32 %r1, -1, -1, -1; madc.hi.u32 %r1, -1, -1, 0" WORD, 0xffffffff},
+    {"vadd.u32.u32.u32.add %r1, 1, 2, 4" WORD, 7},
+    {"dp4a.s32.u32 %r1, 0xff02, 0xff03, 1000" WORD, 751},
+    {"bfe.s32 %r1, 0x0f80, 4, 8" WORD, 0xfffffff8},
+    {"bfi.b32 %r1, 0xf, 0x1000, 4, 3" WORD, 0x1070},
+    {"prmt.b32 %r1, 0x33221180, 0x77665544, 0x8741" WORD, 0xff774411},
+    {"shf.l.wrap.b32 %r1, 0x80000000, 1, 33" WORD, 3},
+    {"lop3.b32 %r1, 0xf0, 0xcc, 0xaa, 0x96" WORD, 0x96},
+    {"clz.b64 %r1, 1 << 40" WORD, 23},
+    {"add.rp.f32 %r1, 1.0, 1e-30" WORD, 0x3f800001},
+    {"add.rm.f64 %d1, 1.0, -1e-300;", 0x3fefffffffffffff},
+    {"fma.rn.f32 %r1, 0f3f800800, 0f3f800800, 1e-30" WORD, 0x3f801001},
+    {"mul.ftz.f32 %r1, 0f80000001, 4.0" WORD, 0x80000000},
+    {"min.f32 %r1, 0f7fc00000, 2.0" WORD, 0x40000000},
+    {"cvt.rn.f32.u64 %r1, 0x8000008000000001" WORD, 0x5f000001},
+    {"cvt.rzi.s32.f32 %r1, -1e20" WORD, 0x80000000},
+    {"cvt.rni.s64.f64 %d1, 2.5;", 2},
+    {"cvt.rn.f16.f32 %h1, 65520.0" HALF, 0x7c00},
+    {"cvt.rz.f16.f32 %h1, 1e9" HALF, 0x7bff},
+    {"cvt.rn.bf16x2.f32 %r1, 1.0, -2.0" WORD, 0x3f80c000},
+    {"add.f16x2 %r1, 0x3c000001, 0x40000001" WORD, 0x42000002},
+    {"setp.ltu.f32 %p1|%p2, 0f7fc00000, 0.0; mov.u64 %d1, 1; @ !%p2 mov.u64 %d1, 9;", 9},
+    {"st.u8 [%out], 0x80; ld.global.s8 %d1, [%out];", -UINT64_C(128)},
+    {".reg .v2.u32 %v; mov.u32 %v.x, 1; mov.u32 %v.y, 2; mov.b64 %d1, %v;", 0x200000001},
+    {"shfl.sync.up.b32 %r1|%p1, %r0, 3, 0, -1" WORD, 28},
+    {"shfl.sync.idx.b32 %r1, %r0, 2, 0x181f, -1" WORD, 26},
+    {"setp.gt.u32 %p1, %r0, 27; vote.sync.ballot.b32 %r1, %p1, -1" WORD, 0xf0000000},
+    {"shr.u32 %r2, %r0, 3; match.any.sync.b32 %r1, %r2, -1" WORD, 0xff000000},
+    {"redux.sync.add.u32 %r1, %r0, -1" WORD, 496},
+    {"setp.lt.u32 %p1, %r0, 9; @%p1 bra J; add.u32 %r2, 1, 1; J: activemask.b32 %r1" WORD,
+     0xffffffff},
+    {"setp.lt.u32 %p1, %r0, 9; @%p1 shfl.sync.idx.b32 %r1, 70, 0, 31, -1; @!%p1 shfl.sync.idx.b32 "
+     "%r1, 80, 0, 31, -1" WORD,
+     70},
+    {"T: .branchtargets A, B; mov.u64 %d1, 1; brx.idx 1, T; A: mov.u64 %d1, 2; B:", 1},
+};
+
+TEST(each_instruction_gives_its_value_in_every_tier) {
+  for (Tier tier = TIER_GENERAL; tier <= TIER_VECTOR; tier++) {
+    ptx_limit_tier(tier);
+    for (size_t index = 0; index < COUNT_OF(cases); index++) {
+      if (bench_run_statements(cases[index].statements, 32) != PTX_OK)
+        fail_msg("%s: %s", cases[index].statements, bench.error.message);
+      if (bench.wide[31] != cases[index].expected)
+        fail_msg("%s gave 0x%lx in tier %d", cases[index].statements, bench.wide[31], tier);
+    }
+  }
+}
+
+enum { THREADS = 1000, WIDE_INPUTS = 3 * 1024 };
+
+static void fill_inputs(void) {
+  static const uint64_t edges[] = {0,          1,          31,         32,         64,
+                                   UINT64_MAX, 0x80000000, 0x7f800000, 1ULL << 63, 0x3f800000};
+  uint64_t state = 1;
+  for (size_t index = 0; index < WIDE_INPUTS; index++) {
+    state = state * 6364136223846793005 + 1442695040888963407;
+    bench.wide[index] =
+        state >> 63 ? state ^ state >> 29 ^ state << 7 : edges[(state >> 40) % COUNT_OF(edges)];
+  }
+}
+
+// The letter of the registers that hold a type.
+static char register_for(Type type) {
+  return type == TYPE_PRED ? 'p' : type_bits(type) > 32 ? 'd' : 'r';
+}
+
+// Applies the instruction to three random values, in most of the lanes. Returns its result's type.
+static Type run_spelling(const char *spelling, Tier tier) {
+  const char *words = strchr(spelling, '.');
+  Form form;
+  assert_true(ptx_form_parse(&form, words, strlen(words)));
+  char name[8];
+  snprintf(name, sizeof name, "%.*s ", (int)(words - spelling), spelling);
+  Type result = !strcmp(name, "setp ")   ? TYPE_PRED
+                : form.flags & WITH_WIDE ? TYPE_B64
+                                         : form.types[0];
+  char source = register_for(form.types[form.types[1] != TYPE_NONE]), out = register_for(result);
+  Text text = {0};
+  for (int index = 2; index <= 4; index++)
+    text_append(&text,
+                "ld.u64 %%d%d, [%%out+%d]; cvt.u32.u64 %%r%d, %%d%d; setp.lt.s32 %%p%d, %%r%d, 1;",
+                index, (index - 2) * 8192, index, index, index, index);
+  text_append(&text,
+              "mov.u64 %%d1, 0; mov.u32 %%r1, 0; mov.pred %%p1, 0; rem.u32 %%r0, %%r0, 77; "
+              "setp.ne.u32 %%p0, %%r0, 0; @%%p0 %s %%%c1, %%%c2",
+              spelling, out, source);
+  if (!strstr("mov neg not abs sqrt rcp cvt ", name))
+    text_append(&text, ", %%%c3", strstr("shl shr ", name) ? 'r' : source);
+  if (strstr("mad fma selp ", name))
+    text_append(&text, ", %%%c4", name[0] == 's' ? 'p' : source);
+  text_append(&text, "%s",
+              out == 'p'                ? "; selp.u64 %d1, 1, 0, %p1;"
+              : out == 'd'              ? ";"
+              : type_bits(result) == 16 ? "; cvt.u64.u16 %d1, %r1;"
+                                        : WORD);
+  fill_inputs();
+  ptx_limit_tier(tier);
+  if (bench_run_statements(text.data, THREADS) != PTX_OK)
+    fail_msg("%s: %s", spelling, bench.error.message);
+  free(text.data);
+  return result;
+}
+
+static void compare_tiers(const char *spelling) {
+  uint64_t general[THREADS];
+  Type type = run_spelling(spelling, TIER_GENERAL);
+  memcpy(general, bench.wide, sizeof general);
+  for (Tier tier = TIER_PORTABLE; tier <= TIER_VECTOR; tier++) {
+    run_spelling(spelling, tier);
+    for (size_t thread = 0; thread < THREADS; thread++) {
+      bool both_nan = type_is(type, KIND_REAL) && isnan(ptx_real_decode(type, general[thread])) &&
+                      isnan(ptx_real_decode(type, bench.wide[thread]));
+      if (general[thread] != bench.wide[thread] && !both_nan)
+        fail_msg("%s gave 0x%lx, not 0x%lx, in tier %d", spelling, bench.wide[thread],
+                 general[thread], tier);
+    }
+  }
+}
+
+TEST(every_accelerated_spelling_agrees_with_the_general_code) {
+  for (const Accelerated *row = ptx_accelerated; row->spellings; row++) {
+    char *spellings = memory_copy_string(row->spellings);
+    for (char *rest = spellings; rest;)
+      compare_tiers(strsep(&rest, " "));
+    free(spellings);
+  }
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(each_instruction_gives_its_value_in_every_tier),
+      cmocka_unit_test(every_accelerated_spelling_agrees_with_the_general_code),
+  };
+  return cmocka_run_group_tests(tests, NULL, bench_release);
+}
