@@ -18,6 +18,7 @@
   X(dtype_mismatch)  \
   X(invalid_free)    \
   X(wrong_context)   \
+  X(layer_finding)   \
   X(host_signal)     \
   X(api_error)       \
   X(leak)            \

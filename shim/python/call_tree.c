@@ -1,7 +1,8 @@
 #include "shim/python/call_tree.h"
 
-#include <pthread.h>
-#include <stdbool.h>
+#include "shim/support/lock.h"
+#include "shim/support/thread.h"
+
 #include <string.h>
 #include <sys/mman.h>
 
@@ -19,8 +20,7 @@ typedef struct {
 
 enum { UNIT = sizeof(uint32_t), UNITS = 1 << PYTHON_STACK_BITS, BUCKETS = 1 << 16 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static _Thread_local bool inside;
+static THREAD_LOCAL bool inside; // a signal's handler may want a stack too
 static uint32_t buckets[BUCKETS];
 static char *arena; // reserved whole, so that it never moves; pages are touched as it fills
 static uint32_t units_used = 1;
@@ -30,8 +30,8 @@ static Entry *entry_of(uint32_t id) {
 }
 
 static uint32_t *bucket_of(const void *bytes, size_t size) {
-  uint32_t hash = 2166136261U; // FNV-1a
-  for (size_t i = 0; i < size; i++)
+  uint32_t hash = 2166136261U;      // FNV-1a
+  for (size_t i = 0; i < size; i++) // NOLINTNEXTLINE(clang-analyzer-core.*): a Node has no padding
     hash = (hash ^ ((const uint8_t *)bytes)[i]) * 16777619U;
   return &buckets[(hash ^ hash >> 16) % BUCKETS];
 }
@@ -54,20 +54,10 @@ static uint32_t intern(const void *bytes, size_t size) {
   return id;
 }
 
-static void take_lock(void) {
-  inside = true;
-  pthread_mutex_lock(&lock);
-}
-
-static void release_lock(void) {
-  pthread_mutex_unlock(&lock);
-  inside = false;
-}
-
 static void reserve_arena(void) {
   void *mapping = mmap(NULL, (size_t)UNITS * UNIT, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-  if (mapping != MAP_FAILED && pthread_atfork(take_lock, release_lock, release_lock) == 0)
+  if (mapping != MAP_FAILED)
     arena = mapping;
 }
 
@@ -75,11 +65,13 @@ PythonStack call_tree_add(PythonFrame frame) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   if (inside || pthread_once(&once, reserve_arena) != 0 || !arena)
     return 0;
-  take_lock();
+  inside = true;
+  lock_take(LOCK_PYTHON_STACKS);
   Node node = {frame.caller, frame.line, intern(frame.function, strlen(frame.function) + 1),
                intern(frame.file, strlen(frame.file) + 1)};
   PythonStack stack = node.function && node.file ? intern(&node, sizeof node) : 0;
-  release_lock();
+  lock_release(LOCK_PYTHON_STACKS);
+  inside = false;
   return stack;
 }
 

@@ -1,7 +1,6 @@
 #include "shim/python/frames.h"
 
-#include <sys/uio.h>
-#include <unistd.h>
+#include "shim/python/peek.h"
 
 enum { OBJECT_LENGTH = 16, FRAME_OBJECT_FRAME = 24, STRING_STATE = 32 };
 enum { OWNED_BY_GENERATOR = 1, OWNED_BY_INTERPRETER = 3 };
@@ -70,13 +69,6 @@ bool frame_describe(const Python *python, const void *frame, FrameText *text) {
   return true;
 }
 
-// Through the kernel, so that a stale address gives false and not a signal.
-static bool peek(uintptr_t address, void *out, size_t size) {
-  struct iovec here = {out, size};
-  struct iovec there = {(void *)address, size};
-  return process_vm_readv(getpid(), &here, 1, &there, 1, 0) == (ssize_t)size;
-}
-
 // A freed object has a count of zero, or a free list's link in its place. Immortal objects are
 // refused with those, and no tensor or container of tensors is immortal.
 static bool is_living_object(uintptr_t address) {
@@ -85,9 +77,9 @@ static bool is_living_object(uintptr_t address) {
   PyObject object;
   PyObject type;
   unsigned long flags;
-  return peek(address, &object, sizeof object) && object.references > 0 &&
-         object.references < most_references && peek((uintptr_t)object.type, &type, sizeof type) &&
-         peek((uintptr_t)type.type + TYPE_FLAGS, &flags, sizeof flags) && flags & makes_types;
+  return PEEK(address, object) && object.references > 0 && object.references < most_references &&
+         PEEK((uintptr_t)object.type, type) && PEEK((uintptr_t)type.type + TYPE_FLAGS, flags) &&
+         flags & makes_types;
 }
 
 PyObject *frame_slot(const Python *python, const PyObject *frame_object, size_t index) {
@@ -97,7 +89,7 @@ PyObject *frame_slot(const Python *python, const PyObject *frame_object, size_t 
   uintptr_t frame = layout->frame.owner ? PYTHON_MEMBER(uintptr_t, frame_object, FRAME_OBJECT_FRAME)
                                         : (uintptr_t)frame_object;
   uintptr_t reference;
-  if (!peek(frame + layout->frame.locals + index * sizeof reference, &reference, sizeof reference))
+  if (!PEEK(frame + layout->frame.locals + index * sizeof reference, reference))
     return NULL;
   uintptr_t address = reference & ~(uintptr_t)REFERENCE_TAGS;
   bool object = address && !(reference & REFERENCE_IS_NUMBER) && is_living_object(address);

@@ -34,7 +34,10 @@ enum { PYTHON_TAKES_TUPLE = 1, PYTHON_FILE_INPUT = 257 };
   X(void, PyErr_Clear, (void))                                                          \
   X(int, PyErr_ExceptionMatches, (PyObject *))                                          \
   X(void, PyErr_Fetch, (PyObject **, PyObject **, PyObject **))                         \
+  X(void, PyErr_NormalizeException, (PyObject **, PyObject **, PyObject **))            \
   X(void, PyErr_Restore, (PyObject *, PyObject *, PyObject *))                          \
+  X(void, PyEval_RestoreThread, (void *))                                               \
+  X(void *, PyEval_SaveThread, (void))                                                  \
   X(int, PyGILState_Check, (void))                                                      \
   X(int, PyGILState_Ensure, (void))                                                     \
   X(void *, PyGILState_GetThisThreadState, (void))                                      \
@@ -46,6 +49,8 @@ enum { PYTHON_TAKES_TUPLE = 1, PYTHON_FILE_INPUT = 257 };
   X(PyObject *, PyObject_CallFunction, (PyObject *, const char *, ...))                 \
   X(PyObject *, PyObject_CallMethod, (PyObject *, const char *, const char *, ...))     \
   X(PyObject *, PyObject_GetAttrString, (PyObject *, const char *))                     \
+  X(int, PyObject_IsTrue, (PyObject *))                                                 \
+  X(PyObject *, PyObject_Repr, (PyObject *))                                            \
   X(PyObject *, PyRun_StringFlags, (const char *, int, PyObject *, PyObject *, void *)) \
   X(PyObject *, PyTuple_GetItem, (PyObject *, intptr_t))                                \
   X(const char *, PyUnicode_AsUTF8, (PyObject *))                                       \

@@ -2,6 +2,8 @@
 
 #include "shim/python/frames.h"
 #include "shim/session/session.h"
+#include "shim/support/hash.h"
+#include "shim/support/thread.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -20,15 +22,10 @@ static _Atomic uint64_t seed = 1;
 static atomic_bool seen_code[SEEN_CODE_SIZE];
 static void (*deallocate_code)(PyObject *code);
 
-static _Thread_local struct {
+static THREAD_LOCAL struct {
   StandIn stand_in;
   const void *frame;
-} pretended __attribute__((tls_model("initial-exec")));
-
-static inline uint64_t mix(uint64_t hash, uint64_t value) {
-  __uint128_t product = (__uint128_t)(hash ^ value) * 0x9E3779B97F4A7C15;
-  return (uint64_t)product ^ (uint64_t)(product >> 64);
-}
+} pretended;
 
 static inline PythonStack cache_find(uint64_t hash) {
   for (size_t way = 0; way < 2; way++) {
@@ -46,12 +43,12 @@ static void cache_store(uint64_t hash, PythonStack stack) {
 }
 
 static atomic_bool *seen_mark(const PyObject *code) {
-  return &seen_code[mix(0, (uintptr_t)code) % SEEN_CODE_SIZE];
+  return &seen_code[hash_add(0, (uintptr_t)code) % SEEN_CODE_SIZE];
 }
 
 static void forget_code(PyObject *code) {
   if (*seen_mark(code))
-    seed = mix(seed, 1);
+    seed = hash_add(seed, 1);
   deallocate_code(code);
 }
 
@@ -105,7 +102,8 @@ PythonStack python_stack_capture(void) {
     return 0;
   const void *innermost = frame_innermost(python);
   if (pretended.stand_in.caller && pretended.frame == innermost) {
-    uint64_t hash = mix(mix(0, pretended.stand_in.caller), (uintptr_t)pretended.stand_in.subject);
+    uint64_t hash =
+        hash_add(hash_add(0, pretended.stand_in.caller), (uintptr_t)pretended.stand_in.subject);
     PythonStack stack = cache_find(hash);
     return stack ? stack : learn_stand_in(pretended.stand_in, hash);
   }
@@ -116,7 +114,7 @@ PythonStack python_stack_capture(void) {
   uint64_t hash = atomic_load_explicit(&seed, memory_order_relaxed);
   size_t room = DEEPEST;
   for (const void *frame = innermost; frame && room--; frame = frame_previous(&layout, frame))
-    hash = mix(hash, frame_position(&layout, frame));
+    hash = hash_add(hash, frame_position(&layout, frame));
   PythonStack stack = cache_find(hash);
   return stack ? stack : learn(python, innermost, hash);
 }

@@ -1,0 +1,74 @@
+#include "shim/torch/backward.h"
+
+#include "shim/python/peek.h"
+#include "shim/python/stack.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { RING_SIZE = 1 << 16, WORDS_TO_SEARCH = 8 };
+
+// Each entry is a node's number plus one, above its stack. Every thread counts from 0, so numbers
+// can repeat. An entry's number only rises, and a number that came from two stacks has neither.
+static _Atomic uint64_t ring[RING_SIZE];
+static const uint64_t stack_mask = (1U << PYTHON_STACK_BITS) - 1;
+
+static _Atomic size_t number_word; // 0 until calibrated, since word 0 is the vtable
+
+bool backward_calibrate(const void *node, uint64_t number) {
+  uint64_t words[WORDS_TO_SEARCH];
+  if (!PEEK(node, words))
+    return false;
+  for (size_t i = 1; i < WORDS_TO_SEARCH; i++)
+    if (words[i] == number)
+      number_word = i;
+  return number_word != 0;
+}
+
+void backward_node_made(uint64_t number) {
+  _Atomic uint64_t *place = &ring[number % RING_SIZE];
+  uint64_t key = (number + 1) << PYTHON_STACK_BITS;
+  uint64_t entry = key | python_stack_capture();
+  uint64_t present = atomic_load_explicit(place, memory_order_relaxed);
+  while (present <= (key | stack_mask) && present != entry &&
+         !atomic_compare_exchange_weak(place, &present, present < key ? entry : key))
+    continue;
+}
+
+PythonStack backward_forward_stack(uint64_t number) {
+  uint64_t entry = atomic_load_explicit(&ring[number % RING_SIZE], memory_order_relaxed);
+  return entry >> PYTHON_STACK_BITS == number + 1 ? entry & stack_mask : 0;
+}
+
+// The class's own name is the last of "N5torch8autograd9generated12MulBackward0E".
+static void describe(const void *mangled, char *function, unsigned size) {
+  const char *name = "";
+  int length = 0;
+  char *rest = (char *)mangled + strspn(mangled, "*N");
+  while (isdigit((unsigned char)*rest)) {
+    length = (int)strtol(rest, &rest, 10);
+    name = rest;
+    rest += strnlen(rest, length);
+  }
+  snprintf(function, size, "<backward: %.*s>", length, name);
+}
+
+// By the C++ ABI: the type's record comes just before the vtable, and its name is its second word.
+static const char *mangled_type(const void *object) {
+  const char *const *const *vtable = *(const char *const *const *const *)object;
+  return vtable[-1] ? vtable[-1][1] : "";
+}
+
+void backward_enter(const void *node) {
+  size_t word = atomic_load_explicit(&number_word, memory_order_relaxed);
+  if (!word)
+    return;
+  PythonStack forward = backward_forward_stack(((const uint64_t *)node)[word]);
+  python_stack_stand_in((StandIn){forward, mangled_type(node), describe});
+}
+
+void backward_leave(void) {
+  python_stack_stand_in((StandIn){0});
+}

@@ -1,0 +1,71 @@
+#include "shim/torch/devices.h"
+
+#include "shim/session/session.h"
+#include "shim/support/lock.h"
+#include "shim/torch/symbol.h"
+
+#include <stdio.h>
+#include <string.h>
+
+atomic_bool devices_seen[UINT16_MAX + 1];
+
+static char list[1024];
+static _Atomic size_t list_length;
+
+// Room for a std::string of either of libstdc++'s layouts. Both start with the address of the text.
+typedef struct {
+  const char *text;
+  char rest[56];
+} CxxString;
+
+// The string is never destroyed. It is short, and made a few times in a run.
+void devices_name(TorchDevice device, char name[TORCH_DEVICE_NAME_SIZE]) {
+  static Symbol spellings[] = {{"_ZN3c1014DeviceTypeNameB5cxx11ENS_10DeviceTypeEb"},
+                               {"_ZN3c1014DeviceTypeNameENS_10DeviceTypeEb"}};
+  void (*name_type)(CxxString * result, int type, bool lower_case) = symbol_address(&spellings[0]);
+  if (!name_type)
+    name_type = symbol_address(&spellings[1]);
+  CxxString type = {"unknown"};
+  if (name_type)
+    name_type(&type, torch_device_type(device), true);
+  int index = torch_device_index(device);
+  if (index < 0)
+    snprintf(name, TORCH_DEVICE_NAME_SIZE, "%s", type.text);
+  else
+    snprintf(name, TORCH_DEVICE_NAME_SIZE, "%.32s:%d", type.text, index);
+}
+
+// torch.compile's fake tensors, and those that some modules make when imported, are meta tensors
+// that the program never asked for.
+static bool is_internal(PythonStack stack) {
+  for (; stack; stack = call_tree_frame(stack).caller) {
+    const char *file = call_tree_frame(stack).file;
+    if (strstr(file, "/torch/_dynamo/") || strstr(file, "/torch/_subclasses/") ||
+        strstr(file, "<frozen importlib"))
+      return true;
+  }
+  return false;
+}
+
+void devices_add(TorchDevice device, PythonStack birth) {
+  if (torch_device_type(device) == TORCH_META && is_internal(birth))
+    return;
+  if (atomic_exchange(&devices_seen[device], true))
+    return;
+  char name[TORCH_DEVICE_NAME_SIZE];
+  devices_name(device, name);
+
+  lock_take(LOCK_TORCH);
+  if (list_length + strlen(name) + sizeof ", " <= sizeof list)
+    list_length += sprintf(list + list_length, "%s%s", list_length ? ", " : "", name);
+  lock_release(LOCK_TORCH);
+
+  // The list only grows. Saying it again until it has stood still leaves the whole of it as the
+  // last word, whichever thread gets there first.
+  for (size_t said = 0; said != list_length && session_join();) {
+    char copy[sizeof list] = "";
+    said = list_length;
+    memcpy(copy, list, said);
+    session_fact(FACT_TORCH_DEVICES, copy);
+  }
+}

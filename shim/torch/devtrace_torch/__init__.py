@@ -1,0 +1,23 @@
+"""The Python part of devtrace's PyTorch layer. The shim loads it, as `_devtrace_torch`, when
+`import torch` ends, and calls the functions below.
+
+It runs inside someone else's program, so it calls none of that program's code and keeps none of its
+objects. What explains a refusal is imported only when there is one.
+"""
+
+from . import ending, progress, selftest
+from .fallback import cuda_absent
+from .notes import take_findings
+from .refusals import refused
+from .tensors import torch
+
+__all__ = ["cuda_absent", "refused", "set_frame_hook", "start", "take_findings"]
+
+set_frame_hook = torch._C._dynamo.eval_frame.set_eval_frame
+
+
+def start() -> bool:
+    selftest.run()
+    ending.watch()
+    progress.watch()
+    return True

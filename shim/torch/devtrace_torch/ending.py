@@ -1,0 +1,100 @@
+"""Tells the trace which exception ended the program or one of its threads. That is what makes a
+refusal an error and not a warning."""
+
+import atexit
+import sys
+import threading
+from types import TracebackType
+
+from . import bytecode, native, notes, stacks
+from .refusals import first_line, text_of
+from .tensors import undisturbed
+
+_LONGEST_CHAIN = 32
+_LONGEST_TEXT = 16384
+
+
+def _member(error: BaseException, name: str) -> object:
+    return vars(BaseException)[name].__get__(error)
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    """The exception, and those that led to it or that it groups."""
+    chain = [error]
+    for link in chain:
+        related = [_member(link, "__cause__"), _member(link, "__context__")]
+        if sys.version_info >= (3, 11) and issubclass(type(link), BaseExceptionGroup):  # noqa: F821
+            related += vars(BaseExceptionGroup)["exceptions"].__get__(link)  # noqa: F821
+        for other in related:
+            fresh = isinstance(other, BaseException) and id(other) not in map(id, chain)
+            if fresh and len(chain) < _LONGEST_CHAIN:
+                chain.append(other)  # type: ignore[arg-type]
+    return chain
+
+
+def _entries(error: BaseException) -> list[TracebackType]:
+    """Innermost first."""
+    entries: list[TracebackType] = []
+    entry = _member(error, "__traceback__")
+    while isinstance(entry, TracebackType):
+        entries.insert(0, entry)
+        entry = entry.tb_next
+    return entries
+
+
+def _stack(error: BaseException) -> stacks.Stack:
+    return tuple(
+        stacks.place_of(entry.tb_frame)._replace(line=entry.tb_lineno or 0)
+        for entry in _entries(error)
+    )
+
+
+def _post_mortem(error: BaseException) -> notes.Finding | None:
+    """For a refusal that no hook saw, from the variables that its traceback still holds."""
+    message = first_line(text_of(error))
+    aspect = native.classify(notes.storable(message))
+    entries = _entries(error)
+    if not aspect or not entries:
+        return None
+    code = entries[0].tb_frame.f_code
+    if not stacks.is_library(code.co_filename) and bytecode.is_raising(code, entries[0].tb_lasti):
+        return None
+    from . import memory, mismatch, operands
+
+    frames = [entry.tb_frame for entry in entries]
+    if aspect == "memory":
+        return memory.finding(message, _stack(error))
+    return mismatch.finding(aspect, message, operands.from_variables(frames, _stack(error)))
+
+
+def _died_of(error: BaseException, whole_program: bool) -> None:
+    with undisturbed():
+        chain = _chain(error)
+        note: notes.Finding = {
+            "outcome": "died" if whole_program else "thread died",
+            "text": "\n".join(text_of(link)[-_LONGEST_TEXT:] for link in chain),
+            "places": [str(stacks.user_frame(_stack(link))) for link in chain],
+        }
+        if unseen := next(filter(None, map(_post_mortem, reversed(chain))), None):
+            note["finding"] = unseen
+        notes.send(note)
+
+
+def _tell(error: object, whole_program: bool) -> None:
+    try:
+        if isinstance(error, BaseException) and not isinstance(error, SystemExit):
+            _died_of(error, whole_program)
+    except Exception as failure:
+        native.notice(f"devtrace could not examine an uncaught exception: {failure!r}", True)
+
+
+def watch() -> None:
+    # Python leaves the uncaught exception in `sys`, whichever `excepthook` the program has set.
+    atexit.register(lambda: _tell(getattr(sys, "last_value", None), True))
+    previous = threading.excepthook
+
+    def excepthook(arguments: threading.ExceptHookArgs) -> None:
+        _tell(arguments.exc_value, False)
+        previous(arguments)
+
+    threading.excepthook = excepthook

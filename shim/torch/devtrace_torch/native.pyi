@@ -1,0 +1,34 @@
+"""The shim's functions, from shim/torch/native.c. A stack is a number, and 0 is the empty one."""
+
+from types import FrameType
+
+def here() -> int:
+    """The calling thread's stack."""
+
+def frames(stack: int, /) -> list[tuple[bytes, bytes, int]]:
+    """Function, file and line, innermost first."""
+
+def slot(frame: FrameType, index: int, /) -> object:
+    """An item of the frame's variables and value stack, or None if it cannot be trusted."""
+
+def birth(address: int, /) -> tuple[int, int, int, int] | None:
+    """The Birth of shim/torch/births.h for an object's `_cdata`."""
+
+def holders() -> list[tuple[str, int, int, int]]:
+    """Device, stack, bytes and count of the caching allocators' living blocks."""
+
+def calibrate_backward(node: object, number: int, /) -> int: ...
+def forward_stack(number: int, /) -> int:
+    """The stack that made the autograd node with this sequence number."""
+
+def classify(message: str, /) -> str | None:
+    """As shim/torch/messages.h."""
+
+def note(json: str, /) -> None: ...
+def settle() -> None:
+    """Waits until the recorder has printed its new findings."""
+
+def progress(step: int, loader_pass: int, /) -> None: ...
+def notice(text: str, incomplete: bool = False, /) -> None: ...
+def watching(version: str, /) -> None:
+    """Declares that refusals are being seen, so that a run without one is clean."""

@@ -1,0 +1,136 @@
+"""What an object holds, and how a user would spell the way to each part.
+
+Everything is read from dictionaries and slots. No property, `__getattr__`, `__iter__`, `__hash__`
+or `__repr__` of the program's runs.
+"""
+
+import collections
+import enum
+import itertools
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from .tensors import is_module, is_tensor, read
+
+MOST_ITEMS = 2000
+
+_class_dictionary = vars(type)["__dict__"].__get__
+_class_order = vars(type)["__mro__"].__get__
+
+_PLAIN = (str, bytes, int, float, complex, bool, type(None))
+_OPAQUE = (*_PLAIN, type, types.ModuleType, types.FunctionType, types.FrameType, types.CodeType)
+_REGISTRIES = ("_parameters", "_buffers", "_modules")
+# Members whose contents a library shows as the object's own, by (package, member). The value says
+# whether the keys are typed as attributes.
+_TRANSPARENT = {
+    ("collections", "data"): False,
+    ("torch_geometric", "_store"): True,
+    ("torch_geometric", "_global_store"): True,
+    ("torch_geometric", "_mapping"): True,
+    ("torch_geometric", "_node_store_dict"): False,
+    ("torch_geometric", "_edge_store_dict"): False,
+}
+
+
+class Link(enum.Enum):
+    VARIABLE = enum.auto()
+    REGISTERED = enum.auto()  # a module's parameter, buffer or submodule: `.to()` reaches it
+    ATTRIBUTE = enum.auto()
+    ITEM = enum.auto()
+    GRADIENT = enum.auto()
+
+
+class Part(NamedTuple):
+    step: str
+    link: Link
+    value: object
+    key: object = None  # a tensor that is the part's key, as in an optimizer's state
+
+
+def class_member(kind: type, name: str) -> object:
+    for base in _class_order(kind):
+        if name in _class_dictionary(base):
+            return _class_dictionary(base)[name]
+    return None
+
+
+def attributes_of(value: object) -> dict[str, object]:
+    found: dict[str, object] = {}
+    getter: Any = class_member(type(value), "__dict__")
+    if type(getter) in (types.GetSetDescriptorType, types.MemberDescriptorType):
+        own = getter.__get__(value)
+        pairs = list(dict.items(own)) if issubclass(type(own), dict) else []
+        found = {name: part for name, part in pairs if type(name) is str}
+    for base in _class_order(type(value)):
+        members = _class_dictionary(base)
+        for name, member in list(members.items()) if "__slots__" in members else ():
+            if type(member) is types.MemberDescriptorType:
+                try:
+                    found[name] = member.__get__(value)
+                except AttributeError:
+                    continue
+    return found
+
+
+def may_hold_tensors(value: object) -> bool:
+    return not issubclass(type(value), _OPAQUE)
+
+
+def _spell_key(key: object) -> str:
+    if type(key) is tuple:
+        return ", ".join(map(_spell_key, key)) + "," * (len(key) == 1)
+    return repr(key)[:80] if id(type(key)) in map(id, _PLAIN) else "..."
+
+
+def _first(items: Iterable[Any]) -> list[Any]:
+    return list(itertools.islice(items, MOST_ITEMS))
+
+
+def items_of(value: Any, as_attributes: bool = False) -> Iterator[Part]:
+    if issubclass(type(value), dict):
+        for key, item in _first(dict.items(value)):
+            if as_attributes and type(key) is str:
+                yield Part(f".{key}", Link.ATTRIBUTE, item)
+            else:
+                yield Part(f"[{_spell_key(key)}]", Link.ITEM, item, key if is_tensor(key) else None)
+    for sequence in (list, tuple, collections.deque):
+        if issubclass(type(value), sequence):
+            fields = class_member(type(value), "_fields")
+            for index, item in enumerate(_first(sequence.__iter__(value))):
+                named = type(fields) is tuple and index < len(fields)
+                yield Part(f".{fields[index]}" if named else f"[{index}]", Link.ITEM, item)  # type: ignore[index]
+
+
+def _transparency(value: object, name: str) -> bool | None:
+    for base in _class_order(type(value)):
+        module = _class_dictionary(base).get("__module__")
+        if type(module) is str and (key := (module.partition(".")[0], name)) in _TRANSPARENT:
+            return _TRANSPARENT[key]
+    return None
+
+
+def _members(value: object) -> Iterator[Part]:
+    module = is_module(value)
+    for name, member in attributes_of(value).items():
+        if not may_hold_tensors(member):
+            continue
+        as_attributes = None if module else _transparency(value, name)
+        if module and name in _REGISTRIES:
+            for part in items_of(member, as_attributes=True):
+                step = "" if part.step == "._orig_mod" else part.step  # torch.compile's wrapper
+                yield Part(step, Link.REGISTERED, part.value)
+        elif as_attributes is None:
+            yield Part(f".{name}", Link.ATTRIBUTE, member)
+        elif issubclass(type(member), dict | list):
+            yield from items_of(member, as_attributes)
+        else:
+            yield Part("", Link.ATTRIBUTE, member)
+
+
+def parts_of(value: object) -> list[Part]:
+    if is_tensor(value):
+        gradient = read(value, "grad") if read(value, "is_leaf") else None
+        return [] if gradient is None else [Part(".grad", Link.GRADIENT, gradient)]
+    parts = itertools.chain(items_of(value), _members(value))
+    return [part for part in parts if may_hold_tensors(part.value)]

@@ -1,0 +1,76 @@
+"""Counts optimizer steps and passes over a DataLoader, which place a finding in a script that has
+no NVTX ranges. Also remembers each loader's dataset, since a worker's frames never reach here."""
+
+import functools
+import sys
+import weakref
+from collections.abc import Callable
+from types import FunctionType
+
+from . import native, stacks
+from .objects import attributes_of, class_member
+from .stacks import Frame
+from .tensors import torch
+
+_steps: dict[int, int] = {}  # by the optimizer's id
+# By the loop's stack, so that an epoch's number is right whether or not each has a new loader.
+_passes: dict[int, int] = {}
+_step = _pass = 0
+
+# For each loop over a loader with workers: the method of its dataset that makes the items.
+worker_sources: dict[int, Frame] = {}
+
+
+def _count_step(optimizer: object, _arguments: object, _keywords: object) -> None:
+    global _step
+    if torch.compiler.is_compiling():
+        return
+    key = id(optimizer)
+    if key not in _steps:
+        weakref.finalize(optimizer, _steps.pop, key, None).atexit = False
+    _steps[key] = _steps.get(key, 0) + 1
+    _step = _steps[key] + 1
+    native.progress(_step, _pass)
+
+
+def _item_method(dataset: object) -> Frame | None:
+    data = torch.utils.data
+    for _ in range(8):
+        inner = attributes_of(dataset)
+        if type(dataset) is data.Subset:
+            dataset = inner.get("dataset")
+        elif type(dataset) is data.ConcatDataset and type(parts := inner.get("datasets")) is list:
+            dataset = parts[0] if len({id(type(part)) for part in parts}) == 1 else None
+    for name in ("__getitems__", "__iter__", "__getitem__"):
+        method = class_member(type(dataset), name)
+        wanted = name != "__iter__" or id(data.IterableDataset) in map(id, type(dataset).__mro__)
+        if wanted and type(method) is FunctionType:
+            code = method.__code__
+            return Frame(method.__qualname__, code.co_filename, code.co_firstlineno)
+    return None
+
+
+def _count_pass(loader: object) -> None:
+    global _pass
+    loop = native.here() or hash(stacks.place_of(sys._getframe(2)))
+    _pass = _passes[loop] = _passes.get(loop, 0) + 1
+    native.progress(_step, _pass)
+    settings = attributes_of(loader)
+    if settings.get("num_workers") and (method := _item_method(settings.get("dataset"))):
+        worker_sources[native.here()] = method
+
+
+def _counting(iterate: Callable[[object], object]) -> Callable[[object], object]:
+    @functools.wraps(iterate)
+    def __iter__(loader: object) -> object:
+        if not torch.compiler.is_compiling():
+            _count_pass(loader)
+        return iterate(loader)
+
+    return __iter__
+
+
+def watch() -> None:
+    sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(_count_step)
+    loader = torch.utils.data.DataLoader
+    loader.__iter__ = _counting(loader.__iter__)

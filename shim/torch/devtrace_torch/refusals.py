@@ -1,0 +1,63 @@
+"""The way in for an error whose words are those of a refusal. It has not been thrown yet, so the
+operands, temporaries among them, are still on the frames."""
+
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+from . import bytecode, notes, stacks
+from .tensors import undisturbed
+
+# The self-test takes the refusals that it causes.
+listener: Callable[[FrameType], None] | None = None
+
+
+def first_line(message: str) -> str:
+    return message.strip().partition("\n")[0][:400]
+
+
+def text_of(error: BaseException | None) -> str:
+    """Its message, without the `__str__` that its class may have."""
+    arguments = vars(BaseException)["args"].__get__(error) if error is not None else ()
+    return "\n".join(argument for argument in arguments if type(argument) is str)
+
+
+def _is_new(message: str, frame: FrameType) -> bool:
+    """Whether an exception that Python is making is a library's own refusal.
+
+    An error from C++ becomes an exception too, and libraries wrap errors in new ones.
+    """
+    handled = first_line(text_of(sys.exc_info()[1]))
+    return (
+        stacks.is_library(frame.f_code.co_filename)
+        and bytecode.is_raising(frame.f_code, frame.f_lasti)
+        and not (handled and handled != message and handled in message)
+    )
+
+
+def refused(aspect: str, raw: bytes, from_python: int) -> bool:
+    """Returns whether a finding was sent."""
+    message = raw.decode(errors="replace")
+    if listener:
+        if not from_python:
+            listener(sys._getframe(1))
+        return False
+    frames = stacks.outward(sys._getframe(0).f_back)
+    with undisturbed():
+        from . import compiled, memory, mismatch, operands
+
+        if aspect == "memory":
+            if from_python:
+                return False
+            notes.send_finding(memory.finding(first_line(message), operands.failing_stack(frames)))
+            return True
+        if compiled.is_compiling(frames):
+            refusal = compiled.refusal(frames)
+            message = text_of(sys.exc_info()[1])
+        elif not from_python or (frames and _is_new(message, frames[0])):
+            refusal = operands.refusal(frames)
+        else:
+            refusal = None
+        if refusal:
+            mismatch.report(aspect, first_line(message), refusal)
+        return refusal is not None

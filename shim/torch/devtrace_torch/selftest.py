@@ -1,0 +1,105 @@
+"""Tries each private thing that the layer leans on, and turns off what does not work.
+
+It uses only tiny tensors on the CPU: no random numbers, no threads, no backward pass and no device.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable
+from types import FrameType
+
+from . import births, bytecode, native, refusals
+from .tensors import torch, undisturbed
+
+
+def _created_here(value: object) -> bool:
+    """Whether the value's record names the line that is calling this."""
+    created = (native.birth(value._cdata) or (0,))[0]  # type: ignore[attr-defined]
+    caller = sys._getframe(1)
+    place = (caller.f_code.co_name.encode(), caller.f_lineno)
+    return [(function, line) for function, _, line in native.frames(created)[:1]] == [place]
+
+
+def _births_work() -> bool:
+    source = torch.empty(2, dtype=torch.float32, device="cpu")
+    record = native.birth(source._cdata)
+    cast = source.to(torch.float64)
+    heir = torch.empty(0, device="cpu")
+    heir.data = cast
+    inherited = native.birth(heir._cdata)
+    address = cast._cdata
+    del cast
+    return (
+        native.birth(address) is None
+        and record is not None
+        and inherited is not None
+        and inherited[0] == record[0] != inherited[1] != 0
+        and _created_here(torch.empty(1, device="cpu"))
+        and _created_here(source.view(1, 2))
+        and _created_here(torch.Generator("cpu"))
+    )
+
+
+def _backward_works() -> bool:
+    with torch.inference_mode(False), torch.enable_grad():
+        result = torch.empty(1, device="cpu", requires_grad=True).clone()
+    node = result.grad_fn
+    record = native.birth(result._cdata)
+    if not record or native.forward_stack(node._sequence_nr()) != record[0]:
+        return False
+    unusual = 0x5EED_CAFE_F00D
+    node._set_sequence_nr(unusual)
+    return bool(native.calibrate_backward(node, unusual))
+
+
+def _variables_work() -> bool:
+    marker = [object()]
+    bytecode.variables_trusted = native.slot(sys._getframe(), 0) is marker
+    return bytecode.variables_trusted
+
+
+def _refusal_operands() -> list[bool]:
+    """For each time that a refusal was seen, whether its operands could be read."""
+    left = torch.empty(1, dtype=torch.float32, device="cpu")
+    right = torch.empty(1, dtype=torch.float64, device="cpu")
+    seen = []
+
+    def listen(frame: FrameType) -> None:
+        step = bytecode.current_step(frame)
+        seen.append(step is not None and [*map(id, step.inputs[-2:])] == [id(left), id(right)])
+
+    bytecode.operands_trusted = bytecode.variables_trusted
+    refusals.listener = listen
+    try:
+        with contextlib.suppress(RuntimeError):
+            torch.dot(left, right)
+    finally:
+        refusals.listener = None
+        bytecode.operands_trusted = seen[:1] == [True]
+    return seen
+
+
+def _passes(test: Callable[[], object]) -> bool:
+    try:
+        return bool(test())
+    except Exception:
+        return False
+
+
+def run() -> None:
+    version = str(torch.__version__)
+    with undisturbed():
+        births.trusted = _passes(_births_work)
+        forward_lines = births.trusted and _passes(_backward_works)
+        _passes(_variables_work)
+        refusals_seen = _passes(_refusal_operands)
+    for works, loss in (
+        (refusals_seen, "a mismatch is reported only if the program dies of it"),
+        (births.trusted, "tensors have no birth lines"),
+        (forward_lines, "work in a backward pass has no forward line"),
+        (bytecode.operands_trusted, "operands are guessed from variables"),
+    ):
+        if not works:
+            native.notice(f"devtrace's self-test on PyTorch {version} failed in part, so {loss}")
+    if refusals_seen:
+        native.watching(version)

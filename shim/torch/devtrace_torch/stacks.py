@@ -1,0 +1,91 @@
+"""Python stacks as findings show them: innermost first, with the user's frames told from others."""
+
+import functools
+import linecache
+import os
+import re
+from types import FrameType
+from typing import NamedTuple
+
+from . import native
+from .tensors import torch
+
+TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+OWN_FOLDER = os.path.dirname(__file__) + os.sep
+LIBRARY_FOLDERS = (TORCH_FOLDER, OWN_FOLDER, os.path.dirname(os.__file__) + os.sep)
+LIBRARY_MARKS = ("/site-packages/", "/dist-packages/", "/torchinductor_")
+TYPED_IN = ("<stdin", "<string>", "<ipython-input", "<python-input", "<console>")
+
+
+def is_library(file: str) -> bool:
+    if not file or file.startswith("<"):
+        return not file.startswith(TYPED_IN)
+    return file.startswith(LIBRARY_FOLDERS) or any(mark in file for mark in LIBRARY_MARKS)
+
+
+class Frame(NamedTuple):
+    function: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.line}"
+
+    def is_in_torch(self, *paths: str) -> bool:
+        return self.file.startswith(tuple(TORCH_FOLDER + path for path in paths))
+
+
+Stack = tuple[Frame, ...]
+
+
+@functools.lru_cache(maxsize=1024)
+def recorded(stack: int) -> Stack:
+    frames = (
+        Frame(function.decode(errors="replace"), file.decode(errors="surrogateescape"), line)
+        for function, file, line in native.frames(stack)
+    )
+    return tuple(frame for frame in frames if not frame.file.startswith(OWN_FOLDER))
+
+
+def place_of(frame: FrameType) -> Frame:
+    return Frame(frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno or 0)
+
+
+def places(frames: list[FrameType]) -> Stack:
+    return tuple(map(place_of, frames))
+
+
+def outward(frame: FrameType | None) -> list[FrameType]:
+    """The frame and its callers, without this package's."""
+    frames = []
+    while frame:
+        if not frame.f_code.co_filename.startswith(OWN_FOLDER):
+            frames.append(frame)
+        frame = frame.f_back
+    return frames
+
+
+def user_frame(stack: Stack) -> Frame | None:
+    """The innermost of the user's frames, or failing that the innermost outside PyTorch."""
+    own = (frame for frame in stack if not is_library(frame.file))
+    other = (frame for frame in stack if frame.line and not frame.is_in_torch(""))
+    return next(own, None) or next(other, None) or next(iter(stack), None)
+
+
+def words_at(frame: Frame | None) -> list[str]:
+    return re.findall(r"\w+", linecache.getline(frame.file, frame.line)) if frame else []
+
+
+def as_json(stack: Stack) -> list[dict[str, object]]:
+    frames: list[dict[str, object]] = []
+    for function, file, line in stack:
+        known = {
+            "function": function,
+            "file": file,
+            "line": line,
+            "source": linecache.getline(file, line).strip() if line else "",
+            "language": "python",
+            "library": bool(file) and is_library(file),
+        }
+        frames.append({key: value for key, value in known.items() if value})
+    return frames

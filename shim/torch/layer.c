@@ -1,0 +1,192 @@
+#include "shim/torch/layer.h"
+
+#include "shim/python/peek.h"
+#include "shim/python/stack.h"
+#include "shim/session/session.h"
+#include "shim/support/thread.h"
+#include "shim/torch/messages.h"
+#include "shim/torch/native.h"
+#include "shim/torch/package.h"
+
+#include <errno.h>
+
+enum { MESSAGE_SIZE = 2048 };
+
+_Atomic LayerState layer_state;
+
+static atomic_bool loaded;
+// What the package does to tensors, and the errors that it meets, are not the program's.
+static THREAD_LOCAL bool inside;
+
+typedef struct {
+  int gil, saved_errno;
+  PyObject *type, *value, *traceback;
+} Visit;
+
+// A thread that Python does not know may be working for one that holds the GIL, so it stays out.
+static bool visit_begin(const Python *python, Visit *visit) {
+  if (inside || !python->Py_IsInitialized() || !python->PyGILState_GetThisThreadState())
+    return false;
+  inside = true;
+  visit->saved_errno = errno;
+  visit->gil = python->PyGILState_Ensure();
+  python->PyErr_Fetch(&visit->type, &visit->value, &visit->traceback);
+  return true;
+}
+
+static void visit_end(const Python *python, const Visit *visit) {
+  python->PyErr_Restore(visit->type, visit->value, visit->traceback);
+  python->PyGILState_Release(visit->gil);
+  errno = visit->saved_errno;
+  inside = false;
+}
+
+static void examine(const char *message, bool from_python) {
+  const Python *python = python_interpreter();
+  const char *aspect = messages_classify(message);
+  Visit visit;
+  if (!aspect || !visit_begin(python, &visit))
+    return;
+  PyObject *arguments = python->Py_BuildValue("(syi)", aspect, message, from_python);
+  LayerState watching = LAYER_WATCHING;
+  if (package_call(python, "refused", arguments))
+    atomic_compare_exchange_strong(&layer_state, &watching, LAYER_REFUSED);
+  visit_end(python, &visit);
+}
+
+// The message is the error's first member, a std::string, which starts with the address of its
+// text.
+void layer_error_made(const void *error) {
+  if (!loaded)
+    return;
+  int saved_errno = errno;
+  uintptr_t text;
+  char message[MESSAGE_SIZE] = "";
+  if (PEEK((const uintptr_t *)error + 1, text) && peek(text, message, sizeof message - 1))
+    examine(message, false);
+  errno = saved_errno;
+}
+
+void layer_cuda_absent(void) {
+  static atomic_bool told;
+  const Python *python = python_interpreter();
+  Visit visit;
+  // Asked from Python, the thread has the GIL. From anywhere else it may hold a lock.
+  if (!loaded || told || !python->PyGILState_Check() || !visit_begin(python, &visit))
+    return;
+  told = package_call(python, "cuda_absent", python->Py_BuildValue("()"));
+  visit_end(python, &visit);
+}
+
+// Meta kernels, Dynamo and some modules refuse in Python. They are seen as the exception is made,
+// which works on every version and costs other exceptions nothing.
+static int (*initialize_exception)(PyObject *self, PyObject *arguments, PyObject *keywords);
+
+static int exception_made(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  const Python *python = python_interpreter();
+  int status = initialize_exception(self, arguments, keywords);
+  if (status != 0 || inside)
+    return status;
+  PyObject *first = python->PyTuple_GetItem(arguments, 0);
+  bool text = first && first->type == python->PyUnicode_Type;
+  const char *message = text ? python->PyUnicode_AsUTF8(first) : NULL;
+  if (message)
+    examine(message, true);
+  else
+    python->PyErr_Clear();
+  return status;
+}
+
+static void watch_exception(PyObject *type) {
+  __typeof__(initialize_exception) *slot = (void *)((char *)type + TYPE_INITIALIZE);
+  if (initialize_exception && initialize_exception != *slot)
+    return;
+  initialize_exception = *slot;
+  *slot = exception_made;
+  PYTHON_MEMBER(void *, type, TYPE_VECTORCALL) = NULL; // a short cut around the slot, from 3.14 on
+}
+
+static bool start_package(const Python *python) {
+  if (!session_join() || !package_load(python))
+    return false;
+  python_stack_define(0); // names the version, and says so if its frames cannot be read
+  if (python->layout) {
+    watch_exception(*python->PyExc_RuntimeError);
+    watch_exception(*python->PyExc_ValueError);
+  }
+  loaded = true;
+  inside = false; // the self-test makes refusals that must be seen
+  bool started = package_call(python, "start", python->Py_BuildValue("()"));
+  loaded = started;
+  return started;
+}
+
+static int start(void *unused) {
+  (void)unused;
+  const Python *python = python_interpreter();
+  Visit visit;
+  if (!visit_begin(python, &visit))
+    return 0;
+  if (python->PyDict_GetItemString(python->PyImport_GetModuleDict(), "torch"))
+    layer_state = start_package(python) ? LAYER_WATCHING : LAYER_OFF;
+  else
+    layer_state = LAYER_WAITING; // the import failed
+  visit_end(python, &visit);
+  return 0;
+}
+
+static PyObject *start_after_import(PyObject *self, PyObject *arguments) {
+  (void)self;
+  start(arguments);
+  return python_interpreter()->Py_BuildValue("");
+}
+
+// The import system holds a lock for a module while it is imported, and drops it on the importing
+// thread as the import ends. A pending call would run only on the main thread, which may be
+// blocked.
+static bool start_when_import_ends(const Python *python, PyObject *modules) {
+  static const PyMethodDef method = {"start", start_after_import, PYTHON_TAKES_TUPLE};
+  PyObject *importer = python->PyDict_GetItemString(modules, "_frozen_importlib");
+  PyObject *locks = importer ? python->PyObject_GetAttrString(importer, "_module_locks") : NULL;
+  PyObject *reference = locks ? python->PyDict_GetItemString(locks, "torch") : NULL;
+  PyObject *lock = reference ? python->PyObject_CallFunction(reference, NULL) : NULL;
+  PyObject *callback = lock ? python->PyCFunction_NewEx(&method, NULL, NULL) : NULL;
+  PyObject *watch = callback ? python->PyWeakref_NewRef(lock, callback) : NULL; // kept for good
+  python->Py_DecRef(callback);
+  python->Py_DecRef(lock);
+  python->Py_DecRef(locks);
+  python->PyErr_Clear();
+  return watch;
+}
+
+// This may be inside dlopen, so it runs no Python code itself.
+static void arrange_start(void) {
+  const Python *python = python_interpreter();
+  Visit visit;
+  if (!python) {
+    layer_state = LAYER_OFF;
+  } else if (python->PyGILState_Check() && visit_begin(python, &visit)) {
+    PyObject *modules = python->PyImport_GetModuleDict();
+    if (python->PyDict_GetItemString(modules, "torch")) {
+      layer_state = LAYER_STARTING;
+      if (!start_when_import_ends(python, modules) && python->Py_AddPendingCall(start, NULL) != 0)
+        layer_state = LAYER_WAITING;
+    }
+    visit_end(python, &visit);
+  }
+}
+
+void layer_attend(const TorchDevice *device, PythonStack birth) {
+  LayerState state = layer_state;
+  if (state == LAYER_WAITING)
+    arrange_start();
+  if (inside || (state != LAYER_WATCHING && state != LAYER_REFUSED))
+    return;
+  int saved_errno = errno;
+  if (state == LAYER_REFUSED &&
+      atomic_compare_exchange_strong(&layer_state, &state, LAYER_WATCHING))
+    native_note("{\"outcome\": \"survived\"}");
+  if (device && !devices_seen[*device])
+    devices_add(*device, birth);
+  errno = saved_errno;
+}

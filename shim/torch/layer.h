@@ -1,0 +1,28 @@
+// Starts the layer's Python part once `import torch` has finished, and calls it when PyTorch
+// refuses something. Everything here keeps errno and any Python exception that is under way.
+#pragma once
+
+#include "shim/torch/devices.h"
+
+typedef enum {
+  LAYER_WAITING,  // for a chance to start
+  LAYER_STARTING, // the start is arranged, or under way
+  LAYER_WATCHING,
+  LAYER_REFUSED, // as LAYER_WATCHING, and the program has made no tensor since a refusal
+  LAYER_OFF,
+} LayerState;
+
+extern _Atomic LayerState layer_state;
+
+// Whether the hooks have anything to do: not in a process without Python.
+static inline bool layer_is_on(void) {
+  return atomic_load_explicit(&layer_state, memory_order_relaxed) != LAYER_OFF;
+}
+
+// For a new tensor, unless the state is LAYER_WATCHING and its device has been seen.
+void layer_attend(const TorchDevice *device, PythonStack birth);
+
+// A c10::Error was made, and is about to be thrown.
+void layer_error_made(const void *error);
+// PyTorch was asked how many CUDA devices there are, and found none.
+void layer_cuda_absent(void);

@@ -1,0 +1,173 @@
+#include "shim/torch/native.h"
+
+#include "shim/python/frames.h"
+#include "shim/python/stack.h"
+#include "shim/session/record.h"
+#include "shim/session/session.h"
+#include "shim/support/thread.h"
+#include "shim/torch/backward.h"
+#include "shim/torch/births.h"
+#include "shim/torch/blocks.h"
+#include "shim/torch/messages.h"
+
+#include <stdlib.h>
+
+static const Python *python;
+
+#define FUNCTION(name)                                            \
+  static PyObject *name(__attribute__((unused)) PyObject *module, \
+                        __attribute__((unused)) PyObject *arguments)
+#define TAKE(...)                                        \
+  if (!python->PyArg_ParseTuple(arguments, __VA_ARGS__)) \
+  return NULL
+#define NONE python->Py_BuildValue("")
+
+static void append_note(Draft *draft) {
+  if (!session_join() || !thread_enter())
+    return;
+  record_note(draft);
+  thread_leave();
+}
+
+void native_note(const char *json) {
+  Draft draft;
+  draft_start(&draft, OP_FINDING);
+  draft_set_text(&draft, json);
+  append_note(&draft);
+}
+
+// Takes the item over. On failure it drops the list, and returns NULL.
+static PyObject *append(PyObject *list, PyObject *item) {
+  bool added = item && python->PyList_Append(list, item) == 0;
+  python->Py_DecRef(item);
+  if (!added)
+    python->Py_DecRef(list);
+  return added ? list : NULL;
+}
+
+FUNCTION(here) {
+  return python->Py_BuildValue("I", python_stack_capture());
+}
+
+FUNCTION(frames) {
+  PythonStack stack;
+  TAKE("I", &stack);
+  PyObject *list = python->Py_BuildValue("[]");
+  while (list && stack) {
+    PythonFrame frame = call_tree_frame(stack);
+    list = append(list, python->Py_BuildValue("(yyI)", frame.function, frame.file, frame.line));
+    stack = frame.caller;
+  }
+  return list;
+}
+
+FUNCTION(slot) {
+  PyObject *frame;
+  unsigned index;
+  TAKE("OI", &frame, &index);
+  PyObject *held = python->layout ? frame_slot(python, frame, index) : NULL;
+  return held ? python->Py_BuildValue("O", held) : NONE;
+}
+
+FUNCTION(birth) {
+  unsigned long address;
+  TAKE("k", &address);
+  const Birth *found = births_find((void *)address);
+  if (!found)
+    return NONE;
+  return python->Py_BuildValue("(IIII)", (unsigned)found->created, found->moved, found->copied,
+                               found->time);
+}
+
+FUNCTION(holders) {
+  size_t count;
+  Holder *found = blocks_holders(&count);
+  PyObject *list = python->Py_BuildValue("[]");
+  char device[TORCH_DEVICE_NAME_SIZE];
+  for (size_t i = 0; list && i < count; i++) {
+    if (i == 0 || found[i].device != found[i - 1].device)
+      devices_name(found[i].device, device);
+    list = append(list, python->Py_BuildValue("(sIkk)", device, found[i].stack, found[i].bytes,
+                                              found[i].blocks));
+  }
+  free(found);
+  return list;
+}
+
+// The Python object of an autograd node holds the node's address as its first member.
+FUNCTION(calibrate_backward) {
+  PyObject *wrapper;
+  unsigned long number;
+  TAKE("Ok", &wrapper, &number);
+  const void *node = python->layout ? PYTHON_MEMBER(void *, wrapper, sizeof *wrapper) : NULL;
+  return python->Py_BuildValue("i", backward_calibrate(node, number));
+}
+
+FUNCTION(forward_stack) {
+  unsigned long number;
+  TAKE("k", &number);
+  return python->Py_BuildValue("I", backward_forward_stack(number));
+}
+
+FUNCTION(classify) {
+  const char *message;
+  TAKE("s", &message);
+  return python->Py_BuildValue("z", messages_classify(message));
+}
+
+FUNCTION(note) {
+  const char *json;
+  TAKE("s", &json);
+  native_note(json);
+  return NONE;
+}
+
+FUNCTION(settle) {
+  void *thread = python->PyEval_SaveThread();
+  session_settle();
+  python->PyEval_RestoreThread(thread);
+  return NONE;
+}
+
+FUNCTION(progress) {
+  unsigned long step;
+  unsigned long pass;
+  TAKE("kk", &step, &pass);
+  Draft draft;
+  draft_start(&draft, OP_PROGRESS);
+  draft_add_value(&draft, step);
+  draft_add_value(&draft, pass);
+  append_note(&draft);
+  return NONE;
+}
+
+FUNCTION(notice) {
+  const char *text;
+  int incomplete = false;
+  TAKE("s|p", &text, &incomplete);
+  session_notice(text, incomplete);
+  return NONE;
+}
+
+FUNCTION(watching) {
+  const char *version;
+  TAKE("s", &version);
+  session_fact(FACT_TORCH, version);
+  return NONE;
+}
+
+PyObject *native_module(const Python *interpreter) {
+#define METHOD(name) \
+  { #name, name, PYTHON_TAKES_TUPLE }
+  static const PyMethodDef methods[] = {
+      METHOD(here),          METHOD(frames), METHOD(slot),     METHOD(birth),
+      METHOD(holders),       METHOD(note),   METHOD(settle),   METHOD(progress),
+      METHOD(classify),      METHOD(notice), METHOD(watching), METHOD(calibrate_backward),
+      METHOD(forward_stack), {NULL}};
+  python = interpreter;
+  PyObject *module = python->PyModule_New("_devtrace_torch.native");
+  if (module && python->PyModule_AddFunctions(module, methods) == 0)
+    return module;
+  python->Py_DecRef(module);
+  return NULL;
+}

@@ -1,0 +1,52 @@
+"""Runs each script in a child of its own, so that many tests share one `import torch`.
+
+usage: forked.py SCRIPT...
+Beside each script it leaves SCRIPT.out, with the output, and SCRIPT.end, with the pid and status.
+"""
+
+import atexit
+import gc
+import importlib
+import os
+import runpy
+import signal
+import sys
+from pathlib import Path
+
+child_status = []
+
+
+# Registered first, so it runs last: a child ends as any script does, less the slow unloading.
+@atexit.register
+def leave_quickly():
+    if child_status:
+        sys.stdout.flush()
+        os._exit(child_status[0])
+
+
+def run_child(script, torch):
+    signal.alarm(300)
+    output = os.open(f"{script}.out", os.O_WRONLY | os.O_CREAT)
+    os.dup2(output, 1)
+    os.dup2(output, 2)
+    child_status.append(1)
+    runpy.run_path(script, {"torch": torch, "nn": torch.nn, "DEV": "spare"}, "__main__")
+    child_status[0] = 0
+
+
+def main():
+    # Every optimizer imports Dynamo, which takes seconds.
+    for name in ("spare", "torch._dynamo", *os.environ.get("SHARED_IMPORTS", "").split()):
+        importlib.import_module(name)
+    torch = sys.modules["torch"]
+    torch.set_num_threads(1)
+    gc.freeze()
+    for script in sys.argv[1:]:
+        pid = os.fork()
+        if pid == 0:
+            return run_child(script, torch)
+        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        Path(f"{script}.end").write_text(f"{pid} {status}")
+
+
+main()
