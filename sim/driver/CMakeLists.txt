@@ -7,7 +7,3 @@ set_target_properties(sim PROPERTIES OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_P
 target_link_libraries(sim PUBLIC cuda_headers PRIVATE base image sim_ptx sim_spec Threads::Threads)
 # Its calls to itself must not be interposed, and its threads outlive a dlclose.
 target_link_options(sim PRIVATE "LINKER:-Bsymbolic,-z,nodelete,--version-script=${exports}")
-get_target_property(interpreter sim_ptx TYPE)
-if(interpreter STREQUAL INTERFACE_LIBRARY)
-  target_sources(sim PRIVATE pending/interpreter.c)
-endif()

@@ -91,6 +91,8 @@ static void deactivate(Context *context) {
   object_release(context->legacy_stream);
   context->legacy_stream = NULL;
   map_clear(&context->thread_streams, object_release);
+  object_release(context->barrier);
+  context->barrier = NULL;
   heap_destroy(context);
   space_remove_all(context);
   for (int i = 0; i < SIM_MAX_DEVICES; i++)

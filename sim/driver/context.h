@@ -23,7 +23,8 @@ struct Context {
   CUfunc_cache cache;
   CUsharedconfig bank_size;
   struct Stream *legacy_stream;
-  Map thread_streams; // by driver_thread_id
+  Map thread_streams;        // by driver_thread_id
+  struct Operation *barrier; // all new work waits for it; may be NULL
   struct Heap *heap;
 
   uint64_t operations; // queued so far

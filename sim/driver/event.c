@@ -177,6 +177,38 @@ CUresult cuStreamWaitEvent(CUstream stream_handle, CUevent handle, unsigned flag
   return CUDA_SUCCESS;
 }
 
+static CUresult find_for_context(CUcontext context_handle, CUevent handle, Context **context,
+                                 Event **event) {
+  TRY(context_find(context_handle, context));
+  TRY(context_check(*context));
+  TRY(capture_forbid_in(*context));
+  return event_find(handle, event);
+}
+
+CUresult cuCtxRecordEvent(CUcontext context_handle, CUevent handle) {
+  ENTER();
+  Context *context;
+  Event *event;
+  TRY(find_for_context(context_handle, handle, &context, &event));
+  REQUIRE(event->object.context == context, CUDA_ERROR_INVALID_HANDLE);
+  record(event, stream_new_private(context));
+  queue_order_after_context(event->record);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxWaitEvent(CUcontext context_handle, CUevent handle) {
+  ENTER();
+  Context *context;
+  Event *event;
+  TRY(find_for_context(context_handle, handle, &context, &event));
+  TRY(capture_forbid_event(event));
+  Stream *waiter = stream_new_private(context);
+  await(event, waiter);
+  object_release(context->barrier);
+  context->barrier = object_retain(waiter->last);
+  return CUDA_SUCCESS;
+}
+
 static CUresult find_to_watch(CUevent handle, Event **event) {
   TRY(event_find(handle, event));
   TRY(capture_forbid_event(*event));

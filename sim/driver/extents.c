@@ -20,6 +20,19 @@ uint64_t extents_take(Extents *extents, uint64_t size) {
   return 0;
 }
 
+uint64_t extents_take_highest(Extents *extents, uint64_t size) {
+  for (size_t i = extents->count; i-- > 0;) {
+    Extent found = extents->items[i];
+    if (found.size < size)
+      continue;
+    extents->items[i].size -= size;
+    if (found.size == size)
+      remove_at(extents, i);
+    return found.start + found.size - size;
+  }
+  return 0;
+}
+
 static void join_with_next(Extents *extents, size_t index) {
   Extent *extent = &extents->items[index];
   if (index + 1 < extents->count && extent->start + extent->size == extent[1].start) {

@@ -14,4 +14,6 @@ typedef ARRAY(Extent) Extents;
 
 // Returns 0 when nothing fits.
 uint64_t extents_take(Extents *extents, uint64_t size);
+// The same, from the other end.
+uint64_t extents_take_highest(Extents *extents, uint64_t size);
 void extents_give(Extents *extents, uint64_t start, uint64_t size);

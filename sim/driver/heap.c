@@ -17,9 +17,8 @@ CUresult heap_prepare(Context *context) {
   if (context->heap)
     return CUDA_SUCCESS;
   Region *region;
-  TRY(space_allocate(REGION_DEVICE, context, context->device,
-                     context->limits[CU_LIMIT_MALLOC_HEAP_SIZE], &region));
-  region->internal = true;
+  TRY(space_allocate_internal(REGION_DEVICE, context, context->limits[CU_LIMIT_MALLOC_HEAP_SIZE],
+                              &region));
   context->heap = memory_new(sizeof *context->heap);
   context->heap->size = region->size;
   extents_give(&context->heap->unused, region->start, region->size);

@@ -33,9 +33,8 @@ static CUresult place_variables(Module *module) {
     PtxVariable *variable = ptx_variable_at(module->ptx, i);
     uint64_t slack = variable->alignment > DEVICE_ALIGNMENT ? variable->alignment : 0;
     Region *region;
-    TRY(space_allocate(variable->managed ? REGION_MANAGED : REGION_DEVICE, context, context->device,
-                       (variable->size ?: 1) + slack, &region));
-    region->internal = true;
+    TRY(space_allocate_internal(variable->managed ? REGION_MANAGED : REGION_DEVICE, context,
+                                (variable->size ?: 1) + slack, &region));
     variable->address = round_up(region->start, slack ?: 1);
     ARRAY_PUSH(module->variables, object_retain(region));
   }

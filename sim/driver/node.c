@@ -187,3 +187,35 @@ CUresult cuGraphNodeGetType(CUgraphNode handle, CUgraphNodeType *type) {
   *type = node->work->kind->type;
   return CUDA_SUCCESS;
 }
+
+// Of a kernel node's attributes, only this one changes what a kernel computes.
+static CUresult find_for_attribute(CUgraphNode handle, CUkernelNodeAttrID id, Node **node) {
+  TRY(graph_find_node(handle, node));
+  REQUIRE_VALUE((*node)->work->kind->type == TYPE(KERNEL));
+  return id == CU_KERNEL_NODE_ATTRIBUTE_COOPERATIVE ? CUDA_SUCCESS
+                                                    : message_unsupported("attribute %d", id);
+}
+
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode handle, CUkernelNodeAttrID id,
+                                       CUkernelNodeAttrValue *value) {
+  ENTER();
+  Node *node;
+  REQUIRE_VALUE(value);
+  TRY(find_for_attribute(handle, id, &node));
+  value->cooperative = ((LaunchWork *)node->work)->cooperative;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphKernelNodeSetAttribute(CUgraphNode handle, CUkernelNodeAttrID id,
+                                       const CUkernelNodeAttrValue *value) {
+  ENTER();
+  Node *node;
+  Work *work;
+  REQUIRE_VALUE(value);
+  TRY(find_for_attribute(handle, id, &node));
+  const LaunchWork *before = (LaunchWork *)node->work;
+  TRY(launch_new(before->work.object.context, &before->description, value->cooperative, &work));
+  object_release(node->work);
+  node->work = object_retain(work);
+  return CUDA_SUCCESS;
+}

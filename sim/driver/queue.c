@@ -35,11 +35,18 @@ void queue_order(Operation *operation, Operation *earlier) {
     ARRAY_PUSH(operation->awaited, object_retain(earlier));
 }
 
+void queue_order_after_context(Operation *operation) {
+  ARRAY_EACH (stream, busy)
+    if ((*stream)->object.context == operation->object.context && (*stream)->last != operation)
+      queue_order(operation, (*stream)->last);
+}
+
 Operation *queue_add(Stream *stream, Work *work) {
   Context *context = stream->object.context;
   Operation *operation = object_new(sizeof *operation, context, NULL);
   operation->work = object_retain(work);
   operation->serial = ++context->operations;
+  queue_order(operation, context->barrier);
   ARRAY_EACH (other, busy)
     if (take_turns(stream, *other))
       queue_order(operation, (*other)->last);

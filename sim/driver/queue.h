@@ -51,6 +51,8 @@ bool queue_start(void);
 Operation *queue_add(Stream *stream, Work *work);
 // Holds a new operation back until `earlier`, which may be NULL, is done.
 void queue_order(Operation *operation, Operation *earlier);
+// Holds it back until all present work of its context is done.
+void queue_order_after_context(Operation *operation);
 // Makes the fault stick to the operation's context, whose other work is then dropped.
 Step queue_fault(Operation *operation, CUresult fault);
 void queue_wake(void);

@@ -88,7 +88,8 @@ Region *space_new_region(RegionKind kind, Context *context, Device *device, Back
 
 CUresult space_add(Region *region) {
   if (!region->start)
-    region->start = extents_take(&unused, region->reach);
+    region->start =
+        (region->internal ? extents_take_highest : extents_take)(&unused, region->reach);
   REQUIRE(region->start, CUDA_ERROR_OUT_OF_MEMORY);
   size_t index = index_of(region->start);
   space_lock();
@@ -101,8 +102,8 @@ CUresult space_add(Region *region) {
   return CUDA_SUCCESS;
 }
 
-CUresult space_allocate(RegionKind kind, Context *context, Device *device, uint64_t size,
-                        Region **region) {
+static CUresult new_backed_region(RegionKind kind, Context *context, Device *device, uint64_t size,
+                                  Region **region) {
   REQUIRE_VALUE(size > 0);
   REQUIRE(size <= LARGEST_REGION, CUDA_ERROR_OUT_OF_MEMORY);
   Backing *backing;
@@ -111,6 +112,19 @@ CUresult space_allocate(RegionKind kind, Context *context, Device *device, uint6
   TRY(on_host ? backing_new_pages(reach, &backing) : backing_new(device, reach, &backing));
   *region = space_new_region(kind, context, device, backing, size);
   (*region)->start = on_host ? (uintptr_t)backing->bytes : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult space_allocate(RegionKind kind, Context *context, Device *device, uint64_t size,
+                        Region **region) {
+  TRY(new_backed_region(kind, context, device, size, region));
+  return space_add(*region);
+}
+
+CUresult space_allocate_internal(RegionKind kind, Context *context, uint64_t size,
+                                 Region **region) {
+  TRY(new_backed_region(kind, context, context->device, size, region));
+  (*region)->internal = true;
   return space_add(*region);
 }
 

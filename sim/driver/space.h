@@ -58,6 +58,8 @@ CUresult space_add(Region *region);
 // Both at once, with new backing: for device, pool, graph, managed and pinned memory.
 CUresult space_allocate(RegionKind kind, Context *context, Device *device, uint64_t size,
                         Region **region);
+// The same for the driver's own use, at addresses that the program is unlikely to have had.
+CUresult space_allocate_internal(RegionKind kind, Context *context, uint64_t size, Region **region);
 void space_remove(Region *region);
 void space_remove_all(const Context *context);
 

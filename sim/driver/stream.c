@@ -24,6 +24,12 @@ static Stream *new_stream(Context *context) {
   return stream;
 }
 
+Stream *stream_new_private(Context *context) {
+  Stream *stream = object_scoped(new_stream(context));
+  stream->flags = CU_STREAM_NON_BLOCKING;
+  return stream;
+}
+
 static Stream *legacy_stream(Context *context) {
   if (!context->legacy_stream) {
     context->legacy_stream = new_stream(context);
@@ -72,8 +78,8 @@ CUresult stream_submit(Stream *stream, Work *work) {
 }
 
 CUresult stream_finish(Stream *stream) {
-  // Only a mark in its queue makes another stream wait for the legacy one.
-  if (stream->legacy)
+  // It takes a mark in the queue to wait for the legacy stream, or for the context's barrier.
+  if (stream->legacy && !stream->object.context->barrier)
     queue_wait_stream(stream);
   else
     queue_wait(queue_add(stream, NULL));
@@ -195,5 +201,21 @@ CUresult cuStreamGetAttribute(CUstream handle, CUstreamAttrID id, CUstreamAttrVa
   *value = kept ? *kept : (CUstreamAttrValue){0};
   if (id == CU_STREAM_ATTRIBUTE_PRIORITY)
     value->priority = stream->priority;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCopyAttributes(CUstream target_handle, CUstream source_handle) {
+  ENTER();
+  Stream *target, *source;
+  TRY(stream_find(target_handle, &target));
+  TRY(stream_find(source_handle, &source));
+  REQUIRE_VALUE(target->object.context == source->object.context);
+  if (target == source)
+    return CUDA_SUCCESS;
+  target->priority = source->priority;
+  map_clear(&target->attributes, free);
+  MAP_EACH (entry, &source->attributes)
+    map_put(&target->attributes, map_key(entry), sizeof(uint64_t),
+            memory_copy(map_value(entry), sizeof(CUstreamAttrValue)));
   return CUDA_SUCCESS;
 }

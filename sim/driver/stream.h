@@ -23,6 +23,8 @@ struct Stream {
 // Says what the NULL stream means in this thread's next calls. Needs no lock.
 void stream_default_per_thread(bool per_thread);
 
+// A non-blocking stream with no handle. It lasts until the entry point returns and its work ends.
+Stream *stream_new_private(Context *context);
 // The stream lasts until the entry point returns.
 CUresult stream_find(CUstream handle, Stream **stream);
 // The same, for a call that gives it work. This may wait for room, so it comes first in a call.

@@ -112,6 +112,7 @@ TWIN(cuStreamBeginCaptureToGraph, ptsz, CUstream, CUgraph, const CUgraphNode *,
      const CUgraphEdgeData *, size_t, CUstreamCaptureMode)
 TWIN(cuStreamBeginCapture, ptsz, CUstream)
 TWIN(cuStreamBeginCapture_v2, ptsz, CUstream, CUstreamCaptureMode)
+TWIN(cuStreamCopyAttributes, ptsz, CUstream, CUstream)
 TWIN(cuStreamEndCapture, ptsz, CUstream, CUgraph *)
 TWIN(cuStreamGetAttribute, ptsz, CUstream, CUstreamAttrID, CUstreamAttrValue *)
 TWIN(cuStreamGetCaptureInfo, ptsz, CUstream, CUstreamCaptureStatus *, cuuint64_t *)
