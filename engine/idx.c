@@ -46,6 +46,7 @@ static size_t inflate_some(Source *source, void *target, size_t size) {
     else if (result != Z_OK && result != Z_STREAM_END)
       source->damage = stream->msg ? stream->msg : zError(result);
   }
+  stream->next_out = NULL;
   return size - stream->avail_out;
 }
 

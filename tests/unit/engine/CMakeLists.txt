@@ -1,0 +1,6 @@
+add_library(engine_test_support STATIC support.c)
+target_link_libraries(engine_test_support PUBLIC engine PkgConfig::cmocka)
+target_compile_definitions(engine_test_support PRIVATE
+                           SIMULATOR="${PROJECT_BINARY_DIR}/lib/devtrace/sim/libcuda.so.1")
+
+devtrace_unit_tests(engine_test_support)
