@@ -76,7 +76,7 @@ int open_gpus(__attribute__((unused)) void **state) {
 }
 
 int close_gpus(__attribute__((unused)) void **state) {
-  for (Device device = 0; device < GPUS; device++)
+  for (Device device = 0; device < GPUS && gpu_context(device); device++)
     gpu_close(device);
   return 0;
 }
