@@ -6,6 +6,7 @@
   X(report)      \
   X(events)      \
   X(pointer)     \
+  X(memory)      \
   X(doctor)      \
   X(selftest)    \
   X(record)

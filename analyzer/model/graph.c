@@ -39,9 +39,30 @@ static void unshare(Graph *graph) {
   graph->nodes = own;
 }
 
+// A captured launch has no handle, so a node is matched to its recording by what it does.
+static uint64_t fingerprint(const Work *work) {
+  enum { DEFERRED_VALUES = 2 };
+  uint64_t hash = table_scramble((uint64_t)work->kernel << 8 | work->operation);
+  for (size_t i = 0; i + DEFERRED_VALUES < work->value_count; i++)
+    if (work->operation != OP_LAUNCH || i != LAUNCH_FUNCTION)
+      hash = table_scramble(hash + work->values[i]);
+  for (size_t i = 0; i < work->operand_count; i++)
+    hash = table_scramble(hash + work->operands[i].pointer.address);
+  return hash;
+}
+
+void graphs_note_recording(Graphs *graphs, const Work *work) {
+  if (graphs->recorded.count >= MAX_NODES)
+    table_clear(&graphs->recorded, free);
+  *(Mark *)table_obtain(&graphs->recorded, fingerprint(work), sizeof(Mark)) = work->site.mark;
+}
+
 void graphs_put_node(Graphs *graphs, const Event *event, Work *node) {
   Graph *graph = table_obtain(&graphs->by_handle, event_graph(event), sizeof *graph);
   if (event->call.flags & CALL_NOTE) {
+    const Mark *recorded = table_get(&graphs->recorded, fingerprint(node));
+    if (recorded)
+      node->site.mark = *recorded;
     if (!graph->staged)
       graph->staged = nodes_new();
     if (graph->staged->works.count < MAX_NODES)
@@ -174,4 +195,5 @@ Nodes *graphs_nodes(const Graphs *graphs, uint64_t handle) {
 
 void graphs_clear(Graphs *graphs) {
   table_clear(&graphs->by_handle, graph_free);
+  table_clear(&graphs->recorded, free);
 }

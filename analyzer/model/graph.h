@@ -7,8 +7,11 @@
 // Zeroed, it is empty.
 typedef struct {
   Table by_handle;
+  Table recorded; // the Mark of the call that put each piece of work into a plain graph
 } Graphs;
 
+// Takes the work of an event that has CALL_DEFERRED and names no executable graph.
+void graphs_note_recording(Graphs *graphs, const Work *work);
 // Takes over the work of an event that has CALL_DEFERRED and names an executable graph.
 void graphs_put_node(Graphs *graphs, const Event *event, Work *node);
 // Takes in any event, failed or not, once `allocations` has.

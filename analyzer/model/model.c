@@ -56,8 +56,14 @@ static void note_uses(const Work *work, const Work *launch) {
 
 static void queue(Model *model, const Event *event, Work *work) {
   model->tick = work->tick = streams_enqueue(&model->streams, event);
-  for (size_t i = 0; i < work_part_count(work); i++)
-    note_uses(work_part(work, i), work);
+  for (size_t i = 0; i < work_part_count(work); i++) {
+    const Work *part = work_part(work, i);
+    note_uses(part, work);
+    if (part->operation == OP_STREAM_WORK)
+      work->tick.stream->signalled = work->tick.serial;
+    else if (part->operation == OP_STREAM_WAIT || part->operation == OP_EVENT_RECORD)
+      model->streams.order_unseen = true;
+  }
   if (work->operation == OP_LAUNCH || work->operation == OP_GRAPH_LAUNCH)
     streams_watch(&model->streams, work);
 }
@@ -130,6 +136,8 @@ void model_leave(Model *model, const Event *event) {
   }
   if (work && work->tick.stream && work_watch(work) == WATCH_COMPLETED)
     streams_finish(&model->streams, work->tick, work->after);
+  if (succeeded && work && event->call.flags & CALL_DEFERRED && !event_graph(event))
+    graphs_note_recording(&model->graphs, work);
   if (succeeded && event_graph(event))
     graphs_put_node(&model->graphs, event, work ? work : work_of(model, event));
   else

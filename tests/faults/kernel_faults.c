@@ -1,0 +1,149 @@
+// Kernels that fault by what they do, among launches that are fine.
+#include "tests/faults/scenario.h"
+
+enum { GOOD_LAUNCHES = 20 };
+
+typedef struct {
+  CUfunction kernel;
+  CUdeviceptr buffer;
+} Rig;
+
+static Rig rig_for(const char *kernel) {
+  on_device(0);
+  return (Rig){kernel_named(kernel), new_buffer()};
+}
+
+static CUresult run_long(Rig rig, long long value) {
+  return LAUNCH(rig.kernel, NULL, &rig.buffer, &value);
+}
+
+static void repeat(CUresult (*run)(Rig, long long), Rig rig, long long value) {
+  for (int i = 0; i < GOOD_LAUNCHES; i++)
+    run(rig, value);
+}
+
+static CUresult run_narrow(Rig rig, long long value) {
+  return LAUNCH(rig.kernel, NULL, &rig.buffer, INT((int)value));
+}
+
+static CUresult run_alone(Rig rig, long long value) {
+  return LAUNCH(rig.kernel, NULL, INT((int)value));
+}
+
+SCENARIO(wrong_shuffle_mask) {
+  Rig rig = rig_for("swap_lanes");
+  repeat(run_narrow, rig, FULL_MASK);
+  run_narrow(rig, faulty ? HALF_MASK : FULL_MASK); // stack
+  repeat(run_narrow, rig, FULL_MASK);
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(wild_index) {
+  Rig rig = rig_for("poke");
+  repeat(run_long, rig, 0);
+  run_long(rig, faulty ? FAR_AWAY : 4); // stack
+  repeat(run_long, rig, 0);
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(odd_offset) {
+  Rig rig = rig_for("poke");
+  repeat(run_long, rig, 0);
+  run_long(rig, faulty ? 1 : 4); // stack
+  repeat(run_long, rig, 0);
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(label_out_of_range) {
+  Rig rig = rig_for("check_label");
+  repeat(run_narrow, rig, 3);
+  run_narrow(rig, faulty ? WARP : 4); // stack
+  repeat(run_narrow, rig, 3);
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(trap) {
+  Rig rig = rig_for("give_up");
+  repeat(run_alone, rig, 0);
+  run_alone(rig, faulty); // stack
+  repeat(run_alone, rig, 0);
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(only_launch_since_a_wait) {
+  on_device(0);
+  Rig rig = {.buffer = new_buffer()};
+  MUST(cuModuleGetFunction(&rig.kernel, module_from("sm_75.fatbin"), "swap_lanes"));
+  repeat(run_narrow, rig, FULL_MASK);
+  MUST(cuCtxSynchronize());
+  run_narrow(rig, faulty ? HALF_MASK : FULL_MASK); // stack
+  cuCtxSynchronize();                              // surfaced
+}
+
+SCENARIO(fault_that_nothing_waits_for) {
+  Rig rig = rig_for("swap_lanes");
+  run_narrow(rig, faulty ? HALF_MASK : FULL_MASK); // stack
+}
+
+SCENARIO(other_stream_waits_behind) {
+  Rig rig = rig_for("swap_lanes");
+  CUfunction add = kernel_named(ADD);
+  CUstream first = new_stream(CU_STREAM_NON_BLOCKING), second = new_stream(CU_STREAM_NON_BLOCKING);
+  CUevent done = new_event();
+  LAUNCH(rig.kernel, first, &rig.buffer, INT(faulty ? HALF_MASK : FULL_MASK)); // stack
+  cuEventRecord(done, first);
+  cuStreamWaitEvent(second, done, 0);
+  LAUNCH(add, second, &rig.buffer, &rig.buffer, INT(1));
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(fault_inside_a_graph) {
+  Rig rig = rig_for("swap_lanes");
+  CUfunction add = kernel_named(ADD);
+  CUstream stream = new_stream(0);
+  repeat(run_narrow, rig, FULL_MASK);
+  MUST(LAUNCH(add, NULL, &rig.buffer, &rig.buffer, INT(1)));
+  MUST(cuCtxSynchronize());
+  begin_capture(stream);
+  MUST(LAUNCH(add, stream, &rig.buffer, &rig.buffer, INT(1)));
+  MUST(LAUNCH(rig.kernel, stream, &rig.buffer, INT(faulty ? HALF_MASK : FULL_MASK))); // related
+  MUST(cuGraphLaunch(instantiate(end_capture(stream)), stream));                      // stack
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(null_argument) {
+  Rig rig = rig_for(ADD);
+  CUdeviceptr none = 0;
+  MUST(LAUNCH(rig.kernel, NULL, &rig.buffer, &rig.buffer, INT(1)));
+  MUST(LAUNCH(rig.kernel, NULL, &rig.buffer, &none, INT(faulty))); // stack
+  MUST(cuCtxSynchronize());
+}
+
+// The host pointer is padding that earlier launches carried too.
+SCENARIO(stale_padding_is_not_blamed) {
+  static float stale[WARP];
+  Rig rig = rig_for("zero_parts");
+  Parts parts = {1, {(float *)rig.buffer, stale}};
+  MUST(LAUNCH(rig.kernel, NULL, &parts));
+  MUST(cuCtxSynchronize());
+  parts.parts[0] = faulty ? NULL : parts.parts[0];
+  MUST(LAUNCH(rig.kernel, NULL, &parts)); // stack
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(huge_buffer) {
+  on_device(0);
+  CUdeviceptr huge;
+  MUST(cuMemAlloc(&huge, 9ULL << 30));
+  devtrace_name_tensor((void *)huge, "logits", DEVTRACE_DTYPE_F32, 1, (int64_t[]){9LL << 28});
+  MUST(LAUNCH(kernel_named("poke"), NULL, &huge, LONG(faulty ? -FAR_AWAY : 0))); // stack
+  MUST(cuCtxSynchronize());
+}
+
+SCENARIO(two_faults_with_a_reset_between) {
+  run_narrow(rig_for("swap_lanes"), faulty ? HALF_MASK : FULL_MASK);
+  cuCtxSynchronize();
+  MUST(cuDevicePrimaryCtxReset(0));
+  run_narrow(rig_for("swap_lanes"), faulty ? 1 : FULL_MASK);
+  MUST(cuCtxSynchronize());
+}

@@ -1,0 +1,66 @@
+// Random programs: threads that each take legal steps over the devices, their streams and every
+// kind of memory. One thread may make one mistake.
+#pragma once
+
+#include "tests/faults/support.h"
+
+enum { MAX_DEVICES = 3, MAX_LANES = 4 * MAX_DEVICES, MAX_BUFFERS = 10 };
+
+typedef enum {
+  IN_DEVICE,
+  IN_POOL,
+  IN_MAPPING,
+  IN_MANAGED,
+  IN_PINNED,
+  IN_REGISTERED,
+  KIND_COUNT
+} Kind;
+
+// What the threads share. It does not change once they run.
+typedef struct {
+  int device_count;
+  bool peers; // every device reaches every other's plain memory
+  CUcontext contexts[MAX_DEVICES];
+  CUmodule modules[MAX_DEVICES];
+} Machine;
+
+// A stream of one thread.
+typedef struct {
+  CUstream stream;
+  int device;
+  bool blocking;
+} Lane;
+
+typedef struct {
+  CUdeviceptr address; // 0 for a free slot
+  Kind kind;
+  int device;
+  unsigned granted; // of a mapping: a bit for each device
+  unsigned users;   // a bit for each lane that may still be using it
+} Buffer;
+
+typedef struct {
+  const Machine *machine;
+  unsigned short random[3];
+  int lane_count;
+  Lane lanes[MAX_LANES];
+  Buffer buffers[MAX_BUFFERS];
+} Worker;
+
+// A number below `count`.
+int pick(Worker *worker, int count);
+// Makes the lane's context current.
+const Lane *enter(const Worker *worker, int lane);
+CUfunction kernel_of(const Worker *worker, const Lane *lane, const char *name);
+
+void worker_start(Worker *worker);
+void worker_step(Worker *worker);
+void worker_finish(Worker *worker);
+
+typedef struct {
+  const char *name, *kind;
+  void (*make)(Worker *worker, const Lane *lane);
+} Mistake;
+
+extern const Mistake mistakes[];
+extern const int mistake_count;

@@ -1,0 +1,167 @@
+// The analysis stays sound on nonsense, and bounded on runs that never end.
+#include "analyzer/model/table.h"
+#include "tests/unit/checks/script.h"
+
+#include <malloc.h>
+#include <stdlib.h>
+
+#ifdef __SANITIZE_ADDRESS__
+size_t __sanitizer_get_current_allocated_bytes(void);
+#endif
+
+static size_t bytes_in_use(void) {
+#ifdef __SANITIZE_ADDRESS__
+  return __sanitizer_get_current_allocated_bytes();
+#else
+  return mallinfo2().uordblks + mallinfo2().hblkhd;
+#endif
+}
+
+static unsigned short seed[3] = {1, 2, 3};
+
+static uint64_t below(uint64_t count) {
+  return (uint64_t)nrand48(seed) / 256 % count;
+}
+
+// Mostly from a few values, so that events refer to each other.
+static uint64_t any_number(void) {
+  static const uint64_t odd[] = {UINT64_MAX, INT64_MAX, 1ULL << 63, 700, 715, BUFFER_SIZE, BUFFER};
+  return below(8) ? below(5) : odd[below(COUNT_OF(odd))];
+}
+
+static Pointer any_pointer(void) {
+  uint64_t base = below(16) ? BUFFER + below(6) * BUFFER_SIZE : any_number();
+  return (Pointer){base + (below(4) ? 0 : any_number()),
+                   base,
+                   below(3),
+                   below(64),
+                   below(POINTER_KIND_COUNT + 1),
+                   below(ROLE_UPLOADED + 2),
+                   below(4) ? 0 : below(256),
+                   below(16) ? below(2) : below(256)};
+}
+
+static void say_nonsense(uint32_t kernel) {
+  static const int results[] = {1, 2, 3, 209, 214, 222, 400, 700, 715, 716, -1};
+  Pointer pointers[4];
+  uint64_t values[12];
+  for (size_t i = 0; i < COUNT_OF(pointers); i++)
+    pointers[i] = any_pointer();
+  for (size_t i = 0; i < COUNT_OF(values); i++)
+    values[i] = any_number();
+  Call call = {.context = 1 + below(2),
+               .stream = any_number(),
+               .kernel = below(8) ? kernel : below(9),
+               .result = below(16) ? 0 : results[below(COUNT_OF(results))],
+               .operation = below(3) ? below(OP_COUNT + 2) : OP_LAUNCH,
+               .flags = below(4) ? 0 : below(16),
+               .device = below(32) ? below(2) : any_number(),
+               .pointer_count = below(COUNT_OF(pointers) + 1),
+               .value_count = below(COUNT_OF(values) + 1)};
+  if (call.operation == OP_EXIT && below(8))
+    return;
+  script.process = 1 + below(2);
+  script.tid = below(3);
+  script.duration_ns = (int64_t)any_number();
+  script.last_id += !below(2000);
+  say((Event){
+      .call = call, .pointers = pointers, .values = values, .text = below(2) ? "\xff\n%s\n" : ""});
+}
+
+TEST(nonsense_gives_only_well_formed_findings) {
+  uint32_t kernel = kernel_in("/home/train", "own");
+  for (int i = 0; i < 300000; i++)
+    say_nonsense(kernel);
+  assert_in_range(finding_count(), 10, 1000);
+  size_t i;
+  json_t *finding;
+  json_array_foreach (script.findings, i, finding) {
+    assert_string_not_equal(finding_text(finding, "summary"), finding_text(finding, "kind"));
+    assert_true(finding_number(finding, "count") > 0 && finding_number(finding, "event") > 0);
+  }
+  json_t *memory = analysis_memory(script.analysis);
+  assert_true(json_array_size(json_object_get(memory, "devices")) > 0);
+  json_decref(memory);
+}
+
+// Nothing is ever waited for, and no address or handle comes twice.
+static void run_rounds(uint32_t kernel, uint64_t first, uint64_t count) {
+  for (uint64_t round = first; round < first + count; round++) {
+    uint64_t base = BUFFER + round * BUFFER_SIZE, stream = FIRST_STREAM + round;
+    Pointer copied[] = {device_pointer(base, ROLE_DESTINATION), host_pointer(ROLE_SOURCE),
+                        device_pointer(base, ROLE_UPLOADED)};
+    copied[1].address += round;
+    copied[1].flags = 0;
+    make_stream(stream);
+    allocate(base, FLAVOUR_DEVICE);
+    SAY(OP_RANGE_PUSH, .call.flags = CALL_NOTE, .text = "never popped");
+    SAY(OP_COPY, .call.stream = stream, .pointers = copied, .call.pointer_count = COUNT_OF(copied),
+        VALUES(8, 8, 8));
+    launch(stream, kernel, device_pointer(base, ROLE_ARGUMENT), round, WATCH_NONE);
+    launch(STREAM_LEGACY, kernel, device_pointer(base, ROLE_ARGUMENT), round, WATCH_NONE);
+    SAY(OP_STREAM_DESTROY, .call.stream = stream);
+    SAY(OP_FREE, ONE_POINTER(device_pointer(base, ROLE_SUBJECT)));
+  }
+}
+
+TEST(memory_stays_flat) {
+  enum { ROUNDS = 80000, SLACK = 1 << 20 };
+  uint32_t kernel = kernel_in("/home/train", "own");
+  run_rounds(kernel, 0, ROUNDS);
+  size_t before = bytes_in_use();
+  run_rounds(kernel, ROUNDS, ROUNDS);
+  assert_in_range(bytes_in_use(), SLACK, before + SLACK);
+  assert_int_equal(finding_count(), 0);
+}
+
+TEST(a_flood_of_findings_is_cut_short_and_says_so) {
+  for (uint32_t line = 0; line < 1100; line++) {
+    script.stack = stack_in("/home/train", line);
+    SAY(OP_FREE, .call.result = CUDA_ERROR_INVALID_VALUE, ONE_POINTER(host_pointer(ROLE_SUBJECT)));
+  }
+  assert_int_equal(finding_count(), 1000);
+  assert_detail(json_array_get(script.findings, 999), "100 later occurrences");
+}
+
+TEST(a_long_run_has_few_samples_that_follow_it) {
+  for (uint64_t i = 0; i < 5000; i++) {
+    script.time_ns += 1000000000;
+    allocate(BUFFER + (i == 3333) * BUFFER_SIZE, FLAVOUR_DEVICE);
+  }
+  json_t *memory = analysis_memory(script.analysis), *sample;
+  json_t *series = json_object_get(json_array_get(json_object_get(memory, "devices"), 0), "series");
+  assert_in_range(json_array_size(series), 128, 256);
+  size_t i;
+  json_array_foreach (series, i, sample)
+    if (llabs(finding_number(sample, "time_ns") / 1000000000 - 3333) > 50)
+      assert_int_equal(finding_number(sample, "peak"),
+                       finding_number(sample, "time_ns") > 3333000000000 ? 2 * BUFFER_SIZE
+                                                                         : BUFFER_SIZE);
+  json_decref(memory);
+}
+
+TEST(a_table_agrees_with_an_array) {
+  enum { KEYS = 300 };
+  static char values[KEYS];
+  void *expected[KEYS] = {0};
+  Table table = {0};
+  for (int i = 0; i < 100000; i++) {
+    uint64_t key = below(KEYS);
+    void *value = below(2) ? &values[below(KEYS)] : NULL;
+    assert_ptr_equal(value ? table_put(&table, key << 9, value) : table_remove(&table, key << 9),
+                     expected[key]);
+    expected[key] = value;
+  }
+  table_clear(&table, NULL);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      SCRIPT_TEST(nonsense_gives_only_well_formed_findings),
+      SCRIPT_TEST(memory_stays_flat),
+      SCRIPT_TEST(a_flood_of_findings_is_cut_short_and_says_so),
+      SCRIPT_TEST(a_long_run_has_few_samples_that_follow_it),
+      SCRIPT_TEST(a_table_agrees_with_an_array),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,155 @@
+// Finding the launch behind a fault, in the cases that only hardware gives.
+#include "tests/unit/checks/script.h"
+
+#include <string.h>
+
+#define GOOD device_pointer(BUFFER, ROLE_ARGUMENT)
+
+static uint32_t own_kernel(const char *name) {
+  return kernel_in("/home/train", name);
+}
+
+static const char *candidate(const json_t *finding, size_t index) {
+  return finding_text(json_array_get(json_object_get(finding, "candidates"), index), "kernel");
+}
+
+TEST(a_waiting_nccl_kernel_ranks_last) {
+  launch(FIRST_STREAM, own_kernel("ncclDevKernel_AllReduce"), GOOD, 1, WATCH_MARKED);
+  launch(SECOND_STREAM, own_kernel("attention"), GOOD, 1, WATCH_MARKED);
+  read_marker(FIRST_STREAM, 1);
+  read_marker(SECOND_STREAM, 1);
+  synchronize(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  const json_t *finding = only_finding("illegal-instruction", "error");
+  assert_string_equal(finding_text(finding, "kernel"), "attention");
+  assert_string_equal(candidate(finding, 0), "attention");
+  assert_string_equal(candidate(finding, 1), "ncclDevKernel_AllReduce");
+}
+
+TEST(an_ecc_error_blames_no_launch_and_is_one_finding) {
+  launch(STREAM_LEGACY, own_kernel("attention"), GOOD, 1, WATCH_MARKED);
+  read_marker(STREAM_LEGACY, 1);
+  for (int i = 0; i < 3; i++)
+    synchronize(CUDA_ERROR_ECC_UNCORRECTABLE);
+  leave(ENDING_EXITED, 0);
+  const json_t *finding = only_finding("api-error", "error");
+  assert_null(json_object_get(finding, "kernel"));
+  assert_int_equal(finding_number(finding, "count"), 1);
+  assert_string_equal(finding_text(finding, "gpu"), "GPU-1");
+}
+
+TEST(markers_that_were_written_after_the_fault_are_not_believed) {
+  launch(STREAM_LEGACY, own_kernel("first"), GOOD, 1, WATCH_MARKED);
+  launch(STREAM_LEGACY, own_kernel("second"), host_pointer(ROLE_ARGUMENT), 1, WATCH_MARKED);
+  read_marker(STREAM_LEGACY, 0);
+  synchronize(CUDA_ERROR_ILLEGAL_ADDRESS);
+  assert_string_equal(finding_text(only_finding("mixed-device", "error"), "kernel"), "second");
+}
+
+TEST(a_bad_pointer_that_markers_show_harmless_is_not_the_cause) {
+  launch(STREAM_LEGACY, own_kernel("first"), host_pointer(ROLE_ARGUMENT), 1, WATCH_MARKED);
+  launch(STREAM_LEGACY, own_kernel("second"), GOOD, 1, WATCH_MARKED);
+  read_marker(STREAM_LEGACY, 1);
+  synchronize(CUDA_ERROR_ILLEGAL_ADDRESS);
+  assert_int_equal(finding_count(), 2);
+  const json_t *error = json_array_get(script.findings, 0),
+               *warning = json_array_get(script.findings, 1);
+  assert_string_equal(finding_text(error, "kind"), "illegal-address");
+  assert_string_equal(finding_text(error, "kernel"), "second");
+  assert_false(finding_is_error(warning));
+}
+
+TEST(unmarked_launches_after_the_last_marker_are_all_candidates) {
+  launch(STREAM_LEGACY, own_kernel("marked"), GOOD, 1, WATCH_MARKED);
+  launch(STREAM_LEGACY, own_kernel("overlapping"), GOOD, 1, WATCH_NONE);
+  launch(STREAM_LEGACY, own_kernel("last"), GOOD, 1, WATCH_NONE);
+  read_marker(STREAM_LEGACY, 0);
+  synchronize(CUDA_ERROR_LAUNCH_FAILED);
+  const json_t *finding = only_finding("launch-failure", "error");
+  assert_int_equal(json_array_size(json_object_get(finding, "candidates")), 2);
+  assert_string_equal(candidate(finding, 0), "overlapping");
+}
+
+TEST(a_fault_that_every_context_reports_is_traced_to_the_one_with_work) {
+  launch(STREAM_LEGACY, own_kernel("attention"), GOOD, 1, WATCH_NONE);
+  SAY(OP_WAIT_CONTEXT, .call.context = CONTEXT + 1, .call.device = 1,
+      .call.result = CUDA_ERROR_ASSERT);
+  synchronize(CUDA_ERROR_ASSERT);
+  assert_string_equal(finding_text(only_finding("device-assert", "error"), "kernel"), "attention");
+}
+
+TEST(a_wait_does_not_cover_a_launch_that_another_thread_had_not_finished_making) {
+  script.duration_ns = 1000000;
+  launch(STREAM_LEGACY, own_kernel("late"), GOOD, 1, WATCH_NONE);
+  script.tid++;
+  synchronize(CUDA_SUCCESS);
+  synchronize(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  assert_string_equal(finding_text(only_finding("illegal-instruction", "error"), "kernel"), "late");
+}
+
+TEST(a_step_number_singles_out_no_launch) {
+  uint32_t stepper = own_kernel("stepper"), shuffle = own_kernel("shuffle");
+  for (uint64_t step = 0; step < 20; step++) {
+    launch(STREAM_LEGACY, stepper, GOOD, step, WATCH_NONE);
+    launch(STREAM_LEGACY, shuffle, GOOD, step == 13 ? 0xffff : UINT32_MAX, WATCH_NONE);
+  }
+  synchronize(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  const json_t *finding = only_finding("illegal-instruction", "error");
+  assert_string_equal(finding_text(finding, "kernel"), "shuffle");
+  assert_int_equal(finding_number(finding, "succeeded"), 13);
+}
+
+TEST(a_launch_that_left_the_window_is_not_replaced_by_a_guess) {
+  enum { LAUNCHES = 20000 };
+  uint32_t kernel = own_kernel("attention");
+  for (int i = 0; i < LAUNCHES; i++)
+    launch(STREAM_LEGACY, kernel, GOOD, 1, WATCH_MARKED);
+  read_marker(STREAM_LEGACY, LAUNCHES);
+  synchronize(CUDA_ERROR_ILLEGAL_ADDRESS);
+  const json_t *finding = only_finding("illegal-address", "error");
+  assert_null(json_object_get(finding, "stack"));
+  assert_detail(finding, "too many launches");
+}
+
+TEST(a_late_fault_gets_its_place_in_the_job_and_a_core_dump) {
+  script.time_ns = 7500 * 1000000000LL;
+  SAY(OP_PROGRESS, .call.flags = CALL_NOTE, VALUES(9100, 14));
+  SAY(OP_RANGE_PUSH, .call.flags = CALL_NOTE, VALUES(7), .text = "job");
+  SAY(OP_RANGE_PUSH, .call.flags = CALL_NOTE, VALUES(0), .text = "backward");
+  launch(STREAM_LEGACY, own_kernel("it's odd"), GOOD, 1, WATCH_NONE);
+  SAY(OP_RANGE_POP, .call.flags = CALL_NOTE, VALUES(0));
+  SAY(OP_RANGE_POP, .call.flags = CALL_NOTE, VALUES(7));
+  synchronize(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  const json_t *finding = only_finding("illegal-instruction", "error");
+  json_t *position = json_pack("[ssss]", "pass 14", "step 9100", "launch 1", "2 h 5 min in");
+  json_t *ranges = json_pack("[ss]", "job", "backward");
+  assert_true(json_equal(json_object_get(finding, "position"), position));
+  assert_true(json_equal(json_object_get(finding, "ranges"), ranges));
+  assert_non_null(
+      strstr(finding_text(finding, "command"), "COREDUMP=1 devtrace run --locate sync"));
+  json_decref(position);
+  json_decref(ranges);
+}
+
+TEST(a_kernels_name_stays_one_word_in_the_next_command) {
+  launch(STREAM_LEGACY, own_kernel("a'; b"), GOOD, 1, WATCH_NONE);
+  synchronize(CUDA_ERROR_ILLEGAL_ADDRESS);
+  assert_string_equal(finding_text(only_finding("illegal-address", "error"), "command"),
+                      "compute-sanitizer --tool memcheck --kernel-name kne='a'\\''; b' PROGRAM");
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      SCRIPT_TEST(a_waiting_nccl_kernel_ranks_last),
+      SCRIPT_TEST(an_ecc_error_blames_no_launch_and_is_one_finding),
+      SCRIPT_TEST(markers_that_were_written_after_the_fault_are_not_believed),
+      SCRIPT_TEST(a_bad_pointer_that_markers_show_harmless_is_not_the_cause),
+      SCRIPT_TEST(unmarked_launches_after_the_last_marker_are_all_candidates),
+      SCRIPT_TEST(a_fault_that_every_context_reports_is_traced_to_the_one_with_work),
+      SCRIPT_TEST(a_wait_does_not_cover_a_launch_that_another_thread_had_not_finished_making),
+      SCRIPT_TEST(a_step_number_singles_out_no_launch),
+      SCRIPT_TEST(a_launch_that_left_the_window_is_not_replaced_by_a_guess),
+      SCRIPT_TEST(a_late_fault_gets_its_place_in_the_job_and_a_core_dump),
+      SCRIPT_TEST(a_kernels_name_stays_one_word_in_the_next_command),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
