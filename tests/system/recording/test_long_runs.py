@@ -1,0 +1,96 @@
+"""Size on disk, the cap on it, and reading a trace that is still being written."""
+
+import contextlib
+import json
+import re
+from pathlib import Path
+
+import pytest
+from harness import DEVTRACE, first_line_in, line_of, run
+from workload import SOURCE, both_ways, program_of, result_in, running, trace, wait_until
+
+
+@pytest.mark.parametrize("loop", ["launches=100000", "memsets=100000", "allocations=50000"])
+def test_a_loop_costs_48_bytes_a_call_at_most_even_when_its_values_change(tmp_path, loop):
+    traced = trace(tmp_path, f"start {loop}")
+    assert traced.path.stat().st_size / traced.report["totals"]["calls"] <= 48
+
+
+def bytes_under(folder):
+    total = 0
+    for path in folder.rglob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            total += path.stat().st_size if path.is_file() else 0
+    return total
+
+
+def test_the_cap_holds_and_keeps_findings_live_allocations_and_the_latest_events(tmp_path):
+    steps = "start name=weights overrun allocations=100000 memsets=700000 launches=1"
+    with running(tmp_path, steps, options=["--max-size", "4M"]) as process:
+        most = 0
+        while process.poll() is None:
+            most = max(most, bytes_under(tmp_path))
+    assert 2 << 20 < most <= 4 << 20
+    traced = result_in(tmp_path)
+    totals = traced.report["totals"]
+    assert totals["calls"] > 900000
+    assert totals["evicted"] > 800000
+    assert traced.report["reasons"] == []
+    assert "checked and then dropped" in " ".join(traced.report["notices"])
+    (finding,) = traced.findings
+    assert first_line_in(finding["stack"], SOURCE) == line_of(SOURCE, "the overrun")
+    assert traced.sql("SELECT api FROM findings f JOIN events e ON e.id = event_id") == [
+        ("cuMemsetD8",)
+    ]
+    assert traced.sql(
+        "SELECT name, api FROM allocations JOIN events e ON e.id = created_event"
+    ) == [("weights", "cuMemAlloc")]
+    assert traced.sql("SELECT kernel FROM events WHERE api = 'cuLaunchKernel'") == [("step",)]
+    assert traced.sql("PRAGMA integrity_check") == [("ok",)]
+    again = json.loads(run(DEVTRACE, "report", "--reanalyze", "--format=json", traced.path).stdout)
+    assert again["findings"] == traced.findings
+
+
+def test_eviction_alone_leaves_a_clean_verdict(tmp_path):
+    traced = trace(tmp_path, "start memsets=300000 free", options=["--max-size", "4M"])
+    assert traced.report["totals"]["evicted"] > 0
+    assert traced.report["verdict"] == "clean"
+    assert run(DEVTRACE, "report", "--reanalyze", traced.path).returncode == 0
+
+
+def own_kilobytes(pid):
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text()).group(1))
+
+
+def test_memory_stays_flat(tmp_path):
+    part = "launches=100000 allocations=50000 memsets=100000"
+    steps = f"start {part} say=early await {part} {part} {part} say=late await"
+    with running(tmp_path, steps, options=["--max-size", "8M"]) as process:
+        sizes = []
+        for _ in range(2):
+            process.stdout.readline()
+            sizes.append(own_kilobytes(process.pid) + own_kilobytes(program_of(process, False)))
+            process.stdin.write(".")
+            process.stdin.flush()
+        assert process.wait(60) == 0
+    assert sizes[1] - sizes[0] < 2048
+
+
+@both_ways
+def test_a_live_trace_shows_the_call_that_hangs_and_keeps_it_after_a_kill(tmp_path, bare):
+    with running(tmp_path, "start launches=4 say=ready hang", bare) as process:
+        process.stdout.readline()
+        wait_until(lambda: result_in(tmp_path).report["open_calls"])
+        report = result_in(tmp_path).report
+        text = run(DEVTRACE, "report", tmp_path / "trace.db").stdout
+        process.terminate()
+        process.wait(60)
+    assert (report["verdict"], report["totals"]["launches"]) == ("inconclusive", 4)
+    (call,) = report["open_calls"]
+    assert first_line_in(call["stack"], SOURCE) == line_of(SOURCE, "the call that hangs")
+    assert "waiting: cuCtxSynchronize has not returned" in text
+    last = run(DEVTRACE, "events", "--last", "1", tmp_path / "trace.db").stdout
+    assert "cuCtxSynchronize() never returned" in last
+    assert result_in(tmp_path).sql("SELECT api FROM events WHERE result ISNULL") == [
+        ("cuCtxSynchronize",)
+    ]

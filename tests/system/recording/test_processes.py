@@ -1,0 +1,143 @@
+"""Threads, forks, execs and ranks."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import harness
+import pytest
+from harness import DEVTRACE, run
+from workload import (
+    WORKLOAD,
+    both_ways,
+    memsets_in,
+    result_in,
+    running,
+    trace,
+    wait_until,
+)
+
+UNSHARE = ["unshare"] + (["--map-root-user"] if os.getuid() else [])
+
+
+@both_ways
+def test_64_threads_each_keep_all_their_calls_in_order(tmp_path, bare):
+    traced = trace(tmp_path, "start each=2000 background=64 join", bare=bare)
+    steps = traced.sql(
+        "SELECT DISTINCT address - lag(address) OVER (PARTITION BY tid ORDER BY id) FROM events "
+        "JOIN pointers ON event_id = id WHERE api = 'cuMemsetD8'"
+    )
+    assert set(steps) == {(None,), (1,)}
+    assert memsets_in(traced) == 64 * 2000
+    assert traced.report["verdict"] == "clean"
+
+
+def test_thousands_of_short_threads_share_a_few_rings(tmp_path):
+    with running(tmp_path, "start each=3 short-threads=3000 say=done await") as process:
+        process.stdout.readline()
+        assert len(list(tmp_path.glob("journals/*/*.ring"))) <= 5
+        process.communicate("")
+    assert memsets_in(result_in(tmp_path)) == 9000
+
+
+@both_ways
+def test_forks_under_load_join_the_trace(tmp_path, bare):
+    traced = trace(tmp_path, "start each=20000 background=4 forks=60 join", bare=bare)
+    assert traced.process.returncode == 0
+    assert traced.report["totals"]["processes"] == 61
+    assert traced.sql("SELECT count(DISTINCT pid) FROM events WHERE api = 'cuInit'") == [(61,)]
+    assert memsets_in(traced) == 80000
+
+
+def test_a_forked_child_that_outlives_its_parent_is_recorded_to_its_end(tmp_path):
+    traced = trace(tmp_path, "start detach sleep=300 init sleep=1500 init", bare=True)
+    wait_until(lambda: "unfinished" not in " ".join(result_in(tmp_path).report["reasons"]))
+    assert traced.sql("SELECT count(*) FROM events WHERE api = 'cuInit'") == [(3,)]
+
+
+@pytest.mark.parametrize("how", ["exec", "spawn"])
+def test_a_new_program_goes_into_the_same_trace(tmp_path, how):
+    traced = trace(tmp_path, f"start memsets=2 {how} start memsets=3")
+    assert (traced.report["verdict"], traced.report["totals"]["processes"]) == ("clean", 2)
+    assert memsets_in(traced) == 5
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_multiprocessing_goes_into_one_trace(tmp_path, method):
+    script = Path(__file__).with_name("workers.py")
+    traced = harness.trace(tmp_path, sys.executable, script, method)
+    assert traced.report["verdict"] == "clean", traced.process.stderr
+    assert traced.sql("SELECT count(DISTINCT pid) FROM allocations") == [(3,)]
+
+
+def test_each_rank_has_its_gpu_by_uuid_whatever_is_visible(tmp_path):
+    script = "".join(
+        f'RANK={rank} CUDA_VISIBLE_DEVICES={visible} "$0" start={ordinal};'
+        for rank, (visible, ordinal) in enumerate([("0", 0), ("1", 0), ("1,0", 1)])
+    )
+    report = harness.trace(tmp_path, "sh", "-c", script, WORKLOAD).report
+    used = {
+        process["rank"]: [gpu["uuid"] for gpu in process["gpus"] if gpu["used"]]
+        for process in report["processes"]
+    }
+    assert used[0] == used[2] != used[1]
+    assert used[1][0].startswith("GPU-")
+
+
+def rank_on_host(folder, rank, host, steps):
+    """Starts one recorder, as a cluster's launcher would, on a host of that name."""
+    command = [DEVTRACE, "run", "--sim", "-o", "%h.%q{RANK}.db", WORKLOAD, *steps.split()]
+    return subprocess.Popen(
+        [*UNSHARE, "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', host, *command],
+        env=harness.environment_with({"RANK": rank}),
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
+
+
+def test_the_rank_that_failed_first_leads_and_killed_ranks_are_listed(tmp_path):
+    with rank_on_host(tmp_path, 0, "alpha", "start say=ready sleep=100000") as waiting:
+        waiting.stdout.readline()
+        rank_on_host(tmp_path, 2, "beta", "start stray").communicate()
+        rank_on_host(tmp_path, 1, "beta", "start overrun").communicate()
+        waiting.terminate()
+    traces = sorted(tmp_path.glob("*.db"))
+    report = json.loads(run(DEVTRACE, "report", "--format", "json", *traces).stdout)
+    assert [(f["rank"], f["host"]) for f in report["findings"]] == [(2, "beta"), (1, "beta")]
+    assert [p["rank"] for p in report["processes"] if p.get("killed_afterwards")] == [0]
+    text = run(DEVTRACE, "report", *traces).stdout
+    assert "killed afterwards: rank 0" in text
+    assert "clocks" not in text
+
+
+@pytest.mark.parametrize(("apart_ns", "doubted"), [(10**8, True), (5 * 10**9, False)])
+def test_clocks_cannot_order_two_hosts_that_fail_together(tmp_path, apart_ns, doubted):
+    traces = [tmp_path / "alpha.0.db", tmp_path / "beta.1.db"]
+    for rank, path in enumerate(traces):
+        rank_on_host(tmp_path, rank, path.name.split(".")[0], "start stray").communicate()
+        started = f"{rank * apart_ns} + 1e12 - (SELECT time_ns FROM events, findings f "
+        started += "WHERE events.id = f.event_id)"
+        run("sqlite3", path, f"UPDATE settings SET value = {started} WHERE key = 'started_unix_ns'")
+    assert ("clocks cannot say" in run(DEVTRACE, "report", *traces).stdout) == doubted
+
+
+def test_as_pid_1_run_reaps_orphans_forwards_sigterm_and_finishes(tmp_path):
+    script = '(true &); sleep 0.5; cat /proc/[0-9]*/stat | grep -c ") Z "; exec "$@"'
+    steps = ["start", "memsets=9", "say=ready", "sleep=100000"]
+    command = [DEVTRACE, "run", "--sim", "-o", "trace.db", "sh", "-c", script, "sh", WORKLOAD, *steps]
+    with subprocess.Popen(
+        [*UNSHARE, "--pid", "--fork", "--kill-child", "--mount-proc", *command],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as outer:
+        assert [outer.stdout.readline() for _ in range(2)] == ["0\n", "ready\n"]
+        first = int(Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text())
+        os.kill(first, signal.SIGTERM)
+        assert outer.wait(60) == 128 + signal.SIGTERM
+    assert os.listdir(tmp_path) == ["trace.db"]
+    assert memsets_in(result_in(tmp_path)) == 9

@@ -1,0 +1,1 @@
+devtrace_unit_tests(analyzer)

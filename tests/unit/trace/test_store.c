@@ -1,0 +1,153 @@
+#include "base/memory.h"
+#include "tests/unit/unit.h"
+#include "trace/store/catalog.h"
+#include "trace/store/changes.h"
+#include "trace/store/event_reader.h"
+#include "trace/store/evict.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST = 4, EVENTS = 20000 };
+
+typedef struct {
+  Event event;
+  Pointer pointers[MOST];
+  uint64_t values[MOST];
+  char text[16];
+} Made;
+
+// Mostly a few values that come again and again, as in a loop, and now and then any at all.
+static uint64_t some_number(unsigned *seed) {
+  if (rand_r(seed) % 8)
+    return rand_r(seed) % 2;
+  return (uint64_t)rand_r(seed) << 33 ^ (uint64_t)rand_r(seed) << 2;
+}
+
+static void make_event(Made *made, unsigned *seed) {
+  *made = (Made){0};
+  if (rand_r(seed) % 4 == 0)
+    snprintf(made->text, sizeof made->text, "step %d", rand_r(seed) % 50);
+  Call call = {.tid = 7,
+               .stream = rand_r(seed) % 2 ? UINT64_MAX : STREAM_LEGACY,
+               .operation = OP_LAUNCH,
+               .device = DEVICE_NONE,
+               .pointer_count = rand_r(seed) % MOST,
+               .value_count = rand_r(seed) % MOST,
+               .text_size = strlen(made->text)};
+  for (size_t i = 0; i < MOST; i++) {
+    made->values[i] = some_number(seed);
+    made->pointers[i] = (Pointer){some_number(seed), some_number(seed), i, .device = DEVICE_HOST};
+  }
+  made->event =
+      (Event){0, 1, rand_r(seed), rand_r(seed), call, made->pointers, made->values, made->text};
+}
+
+static void assert_same_event(const Event *read, const Event *written) {
+  assert_non_null(read);
+  assert_int_equal(read->time_ns, written->time_ns);
+  assert_int_equal(read->duration_ns, written->duration_ns);
+  assert_memory_equal(&read->call, &written->call, sizeof(Call));
+  assert_string_equal(read->text, written->text);
+  for (size_t i = 0; i < read->call.pointer_count; i++)
+    assert_memory_equal(&read->pointers[i], &written->pointers[i], sizeof(Pointer));
+  for (size_t i = 0; i < read->call.value_count; i++)
+    assert_int_equal(read->values[i], written->values[i]);
+}
+
+TEST(events_come_back_as_they_were_written) {
+  Store *store = store_create(":memory:");
+  EventWriter *writer = event_writer_new(store);
+  Made made;
+  unsigned seed = 1;
+  for (int i = 0; i < EVENTS; i++) {
+    make_event(&made, &seed);
+    event_writer_append(writer, &made.event);
+    if (i % 7001 == 0)
+      event_writer_cut(writer);
+  }
+  event_writer_free(writer);
+  assert_in_range(store_run(store, "SELECT count(*) FROM shapes", ""), 1, EVENTS / 10);
+  EventReader *reader = event_reader_new(store, 0);
+  seed = 1;
+  for (int i = 0; i < EVENTS; i++) {
+    make_event(&made, &seed);
+    assert_same_event(event_reader_next(reader), &made.event);
+  }
+  assert_null(event_reader_next(reader));
+  assert_null(store_error(store));
+  event_reader_free(reader);
+  store_close(store);
+}
+
+static uint64_t append(EventWriter *writer, Operation operation, uint64_t address) {
+  Event event = {.process = 1,
+                 .call = {.operation = operation, .pointer_count = 1},
+                 .pointers = &(Pointer){address, address, .kind = POINTER_DEVICE},
+                 .text = ""};
+  event_writer_append(writer, &event);
+  return event.id;
+}
+
+TEST(eviction_keeps_live_allocations_evidence_and_all_that_is_later) {
+  Store *store = store_create(":memory:");
+  catalog_add_process(store, 1, (Process){.pid = 42});
+  EventWriter *writer = event_writer_new(store);
+  uint64_t init = append(writer, OP_INIT, 0), live = append(writer, OP_ALLOCATE, 0x1000);
+  append(writer, OP_ALLOCATE, 0x2000);
+  append(writer, OP_FREE, 0x2000);
+  append(writer, OP_LAUNCH, 0x1000);
+  uint64_t evidence = append(writer, OP_LAUNCH, 0x1000);
+  Cut cut = event_writer_cut(writer);
+  uint64_t later = append(writer, OP_LAUNCH, 0x1000);
+  event_writer_free(writer);
+  evict_before(store, cut, &evidence, 1);
+  EventReader *reader = event_reader_new(store, 0);
+  const uint64_t expected[] = {init, live, evidence, later};
+  for (size_t i = 0; i < COUNT_OF(expected); i++)
+    assert_int_equal(event_reader_next(reader)->id, expected[i]);
+  assert_null(event_reader_next(reader));
+  assert_int_equal(store_run(store, "SELECT sum(base) FROM allocation_rows", ""), 0x1000);
+  assert_int_equal(store_setting_number(store, SETTING_EVICTED), 3);
+  assert_int_equal(store_run(store, "SELECT calls FROM processes", ""), 7);
+  assert_null(store_error(store));
+  event_reader_free(reader);
+  store_close(store);
+}
+
+TEST(stacks_share_their_callers_and_come_back_innermost_first) {
+  Store *store = store_create(":memory:");
+  uint32_t outer = catalog_add_frame(store, &(Frame){"main", "a.c", "", "a", 16, 3});
+  uint32_t inner = catalog_add_frame(store, &(Frame){"step", "a.c", "go();", "a", 32, 9});
+  uint32_t root = catalog_add_stack(store, 0, outer), id = catalog_add_stack(store, root, inner);
+  assert_int_equal(catalog_add_stack(store, root, inner), id);
+  Stack stack = catalog_stack(store, id);
+  assert_int_equal(stack.count, 2);
+  assert_string_equal(stack.frames[0]->source, "go();");
+  assert_string_equal(stack.frames[1]->function, "main");
+  store_run(store, "UPDATE stacks SET caller = id", "");
+  catalog_stack(store, root);
+  assert_non_null(strstr(store_error(store), "damaged"));
+  store_close(store);
+}
+
+TEST(damaged_changes_are_refused) {
+  Pointer pointer = {0};
+  uint64_t value = 0;
+  const char *const bad[] = {"", "{", "{\"", "{\"a1\":4}", "{\"c0\":4}", "{\"a0\":4", "{\"a-1\":4}"};
+  for (size_t i = 0; i < COUNT_OF(bad); i++)
+    assert_false(changes_apply_pointers(bad[i], &pointer, 1));
+  assert_false(changes_apply_values((const uint8_t[]){1, 2}, 2, &value, 1));
+  assert_false(changes_apply_values((const uint8_t[]){0, 0x80}, 2, &value, 1));
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(events_come_back_as_they_were_written),
+      cmocka_unit_test(eviction_keeps_live_allocations_evidence_and_all_that_is_later),
+      cmocka_unit_test(stacks_share_their_callers_and_come_back_innermost_first),
+      cmocka_unit_test(damaged_changes_are_refused),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
