@@ -1,0 +1,104 @@
+"""Whole programs: the engine on the simulator, and one that never uses CUDA."""
+
+import os
+import re
+import shutil
+import statistics
+import time
+
+from bench.figures import (
+    MILLISECONDS,
+    PERCENT,
+    SECONDS,
+    Figure,
+    Series,
+    compared,
+    differences,
+    ratios,
+)
+from bench.running import expect, timed, whole_trace_totals
+from harness import DEVTRACE, PROGRAMS, SHIM, TRAIN, environment_with, simulator
+
+SPEC = "stats=1"
+
+
+def traced_training(trace, *options):
+    trace.unlink(missing_ok=True)
+    result = timed(DEVTRACE, "run", "-o", trace, f"--sim={SPEC}", "--", TRAIN, *options)
+    totals = whole_trace_totals(trace)
+    launches = int(re.search(r"launch_calls=(\d+)", result.errors)[1])
+    expect("launches of train, against the simulator's count", totals["launches"], launches)
+    return result, totals
+
+
+def size(bench):
+    """A training loop's bytes on disk"""
+    trace = bench.folder / "size.db"
+
+    def bytes_a_call():
+        _, totals = traced_training(trace, "--batch", 8, "--width", 16, "--epochs", bench.size(20))
+        return trace.stat().st_size / totals["calls"]
+
+    (sizes,) = bench.interleave(1, bytes_a_call)
+    work = "the trace of `train` on disk, a call"
+    yield Figure("size", work, Series(sizes, " bytes"), limit=48, aim=24)
+
+
+def train(bench):
+    """train on the simulator, traced against untraced"""
+    options = ["--epochs", bench.size(10)]
+    bare, traced = bench.interleave(
+        11,
+        lambda: timed(TRAIN, *options, env=simulator(SPEC)),
+        lambda: traced_training(bench.folder / "train.db", *options)[0],
+    )
+    ours, theirs = (
+        Series([run.wall_ns / 1e9 for run in runs], SECONDS, name)
+        for name, runs in [("traced", traced), ("untraced", bare)]
+    )
+    added = Series([100 * (ratio - 1) for ratio in ratios(ours, theirs).samples], PERCENT)
+    work = "time added to `train` on the simulator by `devtrace run`"
+    yield Figure("train", work, added, [ours, theirs], limit=3, aim=1)
+
+
+def startup(bench):
+    """Start-up of a process that never uses CUDA"""
+    program = shutil.which("true")
+
+    def milliseconds(changes):
+        variables, times = environment_with(changes), []
+        for _ in range(bench.size(200)):
+            start = time.perf_counter_ns()
+            _, status = os.waitpid(os.posix_spawn(program, [program], variables), 0)
+            times.append((time.perf_counter_ns() - start) / 1e6)
+            expect("the status of true", status, 0)
+        return statistics.median(times)
+
+    bare, preloaded = bench.interleave(
+        7, lambda: milliseconds({}), lambda: milliseconds({"LD_PRELOAD": SHIM})
+    )
+    yield Figure(
+        "startup",
+        "time added to a process that never uses CUDA",
+        Series(differences(preloaded, bare), MILLISECONDS),
+        [Series(preloaded, MILLISECONDS, "preloaded"), Series(bare, MILLISECONDS, "bare")],
+        limit=1,
+    )
+
+
+def product(bench):
+    """The simulator's matrix product, against scalar C"""
+    one_core = ["taskset", "--cpu-list", min(os.sched_getaffinity(0))]
+    command = [*one_core, PROGRAMS / "bench_product", bench.size(30)]
+    (runs,) = bench.interleave(5, lambda: timed(*command, env=simulator()).printed)
+
+    def times(key, name):
+        return Series([run[key] / 1e6 for run in runs], MILLISECONDS, name)
+
+    simulated = times("simulated_ns", "simulator")
+    work = (
+        "the engine's matrix product on the simulator, one core, against the same tiled loop in C"
+    )
+    yield compared("product", work, simulated, times("tiled_ns", "C"), limit=5, aim=3)
+    work = "the same against a plain triple loop"
+    yield compared("product-plain", work, simulated, times("plain_ns", "C"))
