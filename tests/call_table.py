@@ -1,0 +1,62 @@
+"""The shim's call table, and the scenes that test its rows."""
+
+import re
+from dataclasses import dataclass
+
+from harness import ROOT
+
+SCENE_FOLDER = ROOT / "tests/shim/scenes"
+NOT_TRACED = ("failure_only", "obsolete", "look_up")
+TWINS = {"PTSZ": "_ptsz", "PTDS": "_ptds"}
+
+
+@dataclass
+class Row:
+    symbol: str
+    decoder: str
+    stream: int | None
+    family: str
+
+    @property
+    def name(self):
+        return self.symbol.partition("_")[0]
+
+    @property
+    def traced(self):
+        return self.decoder not in NOT_TRACED
+
+
+def read_rows():
+    family = ""
+    text = "".join((ROOT / f"shim/calls/{name}.def").read_text() for name in ("table", "others"))
+    for line in text.splitlines():
+        if line.startswith("// "):
+            family = line[3:].rstrip(".")
+        elif found := re.fullmatch(r"([A-Z_]+)\((\w+)(?:, (\w+))?(?:, (\w+))?\)", line):
+            macro, symbol, decoder, stream = found.groups()
+            position = int(stream) if stream and stream.isdigit() else None
+            for suffix in dict.fromkeys(["", TWINS.get(macro, "")]):
+                yield Row(symbol + suffix, decoder or "failure_only", position, family)
+
+
+@dataclass
+class Scene:
+    name: str
+    settings: dict
+    expected: list
+
+
+def read_scenes():
+    for path in sorted(SCENE_FOLDER.glob("*.c")):
+        for block in path.read_text().split("\n}\n"):
+            heading, found, body = block.partition("\nSCENE(")
+            if found:
+                settings = dict(
+                    re.findall(r"^// (simulator|options|dies|behind): (.*)", heading, re.M)
+                )
+                joined = re.sub(r"\n *// \+", "", body)
+                yield Scene(body.split(")")[0], settings, re.findall(r"// > (.*)", joined))
+
+
+ROWS = list(read_rows())
+SCENES = {scene.name: scene for scene in read_scenes()}

@@ -1,0 +1,33 @@
+# Programs for tests/system/test_shim_*.py.
+
+set(ptx "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shim_kernels.ptx")
+devtrace_nvcc("${ptx}" kernels.cu -ptx -arch=compute_75)
+set(fatbin "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shim_kernels.fatbin")
+devtrace_nvcc("${fatbin}" kernels.cu -fatbin -arch=sm_89)
+add_custom_target(shim_kernels DEPENDS "${ptx}" "${fatbin}")
+
+file(GLOB scenes CONFIGURE_DEPENDS scenes/*.c)
+foreach(program IN ITEMS shim_scenes shim_scenes_per_thread)
+  add_executable(${program} scene.c ${scenes})
+  target_link_libraries(${program} PRIVATE sim devtrace_header Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_definitions(${program} PRIVATE PTX_FILE="${ptx}" FATBIN_FILE="${fatbin}")
+  target_compile_options(${program} PRIVATE -O0 -Wno-deprecated-declarations)
+  add_dependencies(${program} shim_kernels)
+endforeach()
+target_compile_definitions(shim_scenes_per_thread PRIVATE CUDA_API_PER_THREAD_DEFAULT_STREAM)
+
+add_executable(shim_transcript transcript.c)
+target_link_libraries(shim_transcript PRIVATE store)
+
+add_executable(shim_routes routes.c)
+target_link_libraries(shim_routes PRIVATE cuda_headers devtrace_header ${CMAKE_DL_LIBS})
+
+add_library(shim_neighbour MODULE neighbour.c)
+target_link_libraries(shim_neighbour PRIVATE ${CMAKE_DL_LIBS})
+
+add_library(shim_future_driver MODULE future_driver.c)
+target_link_options(shim_future_driver PRIVATE LINKER:-Bsymbolic)
+set_target_properties(shim_future_driver PROPERTIES C_VISIBILITY_PRESET default)
+
+add_executable(shim_look_ups look_ups.c)
+target_link_libraries(shim_look_ups PRIVATE cuda_headers ${CMAKE_DL_LIBS})

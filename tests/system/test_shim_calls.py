@@ -1,0 +1,122 @@
+"""Each scene in tests/shim/scenes makes real calls and states the events that they must leave."""
+
+import re
+import signal
+
+import pytest
+from call_table import SCENE_FOLDER, SCENES
+from harness import LIBRARIES, PROGRAMS, line_of, run, trace
+
+STATED = [name for name, scene in SCENES.items() if scene.expected]
+ON_DEFAULT_STREAM = [name for name in STATED if "on default" in "".join(SCENES[name].expected)]
+
+
+def play(folder, name, per_thread=False):
+    scene = SCENES[name]
+    traced = trace(
+        folder,
+        PROGRAMS / ("shim_scenes_per_thread" if per_thread else "shim_scenes"),
+        name,
+        sim=scene.settings.get("simulator", ""),
+        options=scene.settings.get("options", "").split(),
+    )
+    death = signal.Signals[scene.settings["dies"]] if "dies" in scene.settings else None
+    endings = (-death, 128 + death) if death else (0,)
+    assert traced.process.returncode in endings, traced.process.stderr
+    return traced
+
+
+def transcript(traced, default_stream=1):
+    printed = run(PROGRAMS / "shim_transcript", traced.path, check=True).stdout
+    labels = dict(line.split() for line in traced.process.stdout.splitlines())
+    printed = re.sub(r"0x[0-9a-f]+", lambda number: labels.get(number[0], "?"), printed)
+    return re.sub(rf" on {default_stream}\b", " on default", printed).splitlines()
+
+
+@pytest.mark.parametrize("name", STATED)
+def test_a_scene_leaves_the_events_that_it_states(tmp_path, name):
+    assert transcript(play(tmp_path, name)) == SCENES[name].expected
+
+
+@pytest.mark.parametrize("name", ON_DEFAULT_STREAM)
+def test_so_it_does_with_a_default_stream_for_each_thread(tmp_path, name):
+    traced = play(tmp_path, name, per_thread=True)
+    assert transcript(traced, default_stream=2) == SCENES[name].expected
+
+
+def test_markers_point_at_the_faulty_launch_when_threads_share_a_stream(tmp_path):
+    lines = transcript(play(tmp_path, "threads_share_a_stream"))
+    (at,) = (index for index, line in enumerate(lines) if line.startswith("note marker"))
+    assert not any("-> 700" in line for line in lines[:at])
+    unfinished = int(re.search(r"\[(\d+)\]", lines[at])[1])
+    marked = [line for line in lines[:at] if re.search(r"\[1 [01]\]$", line)]
+    assert marked[-unfinished].endswith("[1 1]")
+
+
+def test_the_views_join_a_pointer_to_its_allocation_and_its_line(tmp_path):
+    traced = play(tmp_path, "freed_memory_is_remembered_until_its_address_is_used_again")
+    rows = traced.sql("""
+        SELECT p.kind, p.address - a.address, a.size, a.freed_event IS NOT NULL, e.device, f.function
+        FROM events e JOIN pointers p ON p.event_id = e.id
+          JOIN allocations a ON a.id = p.allocation_id JOIN stack_frames f USING (stack_id)
+        WHERE e.kernel = 'store' ORDER BY e.id""")
+    assert [row[:4] for row in rows] == [
+        ("device", 4, 512, True),
+        ("freed", 4, 512, True),
+        ("freed", 0, 512, True),
+        ("device", 4, 100, False),
+    ]
+    assert {row[4:] for row in rows} == {
+        ("cuda:0", "scene_freed_memory_is_remembered_until_its_address_is_used_again")
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "what", "mark"),
+    [
+        ("the_cpu_reading_device_memory_is_stamped", "faults.c", "signal", "reads the GPU's"),
+        (
+            "cold_what_is_still_in_force_is_recorded_at_the_first_call",
+            "annotations.c",
+            "name",
+            "names early",
+        ),
+    ],
+)
+def test_a_note_has_the_line_that_caused_it(tmp_path, name, source, what, mark):
+    lines = play(tmp_path, name).sql(
+        """WITH RECURSIVE chain(id) AS (
+             SELECT stack_id FROM notes WHERE what = ?
+             UNION ALL SELECT caller_id FROM stack_frames, chain WHERE stack_id = id)
+           SELECT line FROM chain JOIN stack_frames ON stack_id = id WHERE file LIKE ?""",
+        what,
+        "%/" + source,
+    )
+    assert lines == [(line_of(SCENE_FOLDER / source, mark),)]
+
+
+def test_a_kernel_is_defined_with_its_image(tmp_path):
+    traced = play(tmp_path, "the_ptx_tells_them_when_the_name_does_not")
+    ((library, images, compiler, code, arch),) = traced.sql(
+        "SELECT library, images, compiler, code, arch FROM kernels WHERE name = 'store'"
+    )
+    assert library == str(LIBRARIES / "shim_kernels.ptx")
+    assert images.startswith("compute_75:")
+    assert re.fullmatch(r"1\d\.\d+\.\d+", compiler)
+    assert (code, arch) == (2, 75)
+    assert traced.sql("SELECT ordinal, arch FROM devices") == [(0, 75), (1, 75)]
+
+
+def test_a_failure_for_want_of_an_image_has_the_images_and_the_drivers_reason(tmp_path):
+    traced = play(tmp_path, "an_image_for_another_architecture_is_described")
+    (text,), *_ = traced.sql("SELECT text FROM shapes WHERE result = 209 ORDER BY id")
+    file, images, reason = text.split("\n")
+    assert file == str(LIBRARIES / "shim_kernels.fatbin")
+    assert images.startswith("sm_89 compute_89:")
+    assert reason
+    assert traced.sql("SELECT images FROM kernels") == [(images,)]
+
+
+def test_stopping_says_why(tmp_path):
+    said = play(tmp_path, "a_launch_with_a_bad_pointer_can_be_stopped").process.stderr
+    assert re.search(r"launch of store on cuda:0: argument 0 \(0x\w+\) is in pageable host", said)
