@@ -48,17 +48,17 @@ static void must(CUresult result, const char *call) {
 
 #define INLINE static inline __attribute__((always_inline))
 
-INLINE void launch_on(Worker *worker, long number, CUdeviceptr *output, float rate) {
+INLINE void launch_on(Worker *worker, long number, CUdeviceptr output, float rate) {
   CUdeviceptr *inputs = &hot[number * POINTERS % HOT_BUFFERS];
   int rows = 64, columns = 128, depth = 784;
-  void *arguments[] = {&inputs[0], &inputs[1], &inputs[2], output ? output : &inputs[3],
+  void *arguments[] = {&inputs[0], &inputs[1], &inputs[2], output ? &output : &inputs[3],
                        &rows,      &columns,   &depth,     &rate};
   MUST(cuLaunchKernel(kernels[number % STACKS], 16, 1, 1, 128, 1, 1, 0, worker->stream, arguments,
                       NULL));
 }
 
 static void launch(Worker *worker, long number) {
-  launch_on(worker, number, NULL, 1);
+  launch_on(worker, number, 0, 1);
 }
 
 static void allocate(Worker *worker, long number) {
@@ -80,7 +80,7 @@ static void train(Worker *worker, long number) {
   else if (place <= 2)
     MUST(cuMemAlloc(&worker->scratch[place - 1], BUFFER_BYTES));
   else if (place <= 28)
-    launch_on(worker, place, &worker->scratch[place % 2], place == 28 ? (float)step : 1);
+    launch_on(worker, place, worker->scratch[place % 2], place == 28 ? (float)step : 1);
   else if (place <= 30)
     MUST(cuMemFree(worker->scratch[30 - place]));
   else
