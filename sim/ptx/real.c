@@ -9,7 +9,7 @@ typedef struct {
 
 enum { DOUBLE_FRACTION_BITS = 52, DOUBLE_BIAS = 1023, DOUBLE_EXPONENT_BITS = 11 };
 
-static Layout layout_of(Type type) {
+static inline Layout layout_of(Type type) {
   switch (type) {
   case TYPE_F16:
     return (Layout){5, 10, 0};

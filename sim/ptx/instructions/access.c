@@ -136,6 +136,42 @@ HOT_HANDLER(load) {
   }
 }
 
+// The usual load from global memory: all lanes read one element, or consecutive ones, in the range
+// that this instruction used last. Returns false for any other.
+ALWAYS_INLINE bool load_row(Warp *warp, const Instruction *instruction, char *registers,
+                            unsigned size) {
+  const uint64_t *addresses = operand_data(&instruction->operands[ADDRESS], registers);
+  const PtxRange *range = &warp->run->ranges[instruction->range_hint];
+  uint64_t first = addresses[0], offset = first + instruction->offset - range->start, stray = 0;
+  bool uniform = addresses[1] == first;
+  if (offset >= range->size || range->size - offset < (uniform ? 1 : WARP_SIZE) * size ||
+      (first + instruction->offset) % size)
+    return false;
+  uint64_t spread = uniform ? 0 : UINT64_MAX;
+  ALL_32 (lane)
+    stray |= addresses[lane] - first - (lane_numbers[lane] * size & spread);
+  if (stray)
+    return false;
+  const char *bytes = (const char *)range->host + offset;
+  uint32_t *values = operand_data(&instruction->operands[VALUE], registers),
+           value = load_narrow(bytes, size);
+  if (uniform) {
+    ALL_32 (lane)
+      values[lane] = value;
+  } else {
+    ALL_32 (lane)
+      values[lane] = load_narrow(bytes + (size_t)lane * size, size);
+  }
+  return true;
+}
+
+HOT_HANDLER(load_global) {
+  bool is_word = instruction->operands[VALUE].bits == 32;
+  if (lanes != ALL_LANES || !(is_word ? load_row(warp, instruction, registers, sizeof(uint32_t))
+                                      : load_row(warp, instruction, registers, sizeof(uint16_t))))
+    (vector ? load_vector : load_portable)(warp, instruction, registers, lanes);
+}
+
 HOT_HANDLER(store) {
   _Alignas(CACHE_LINE) uint32_t offsets[WARP_SIZE];
   Region region;
@@ -229,6 +265,11 @@ static void decode_load(Decoder *decoder) {
   for (size_t part = 0; part < form->vector; part++)
     operands[VALUE + part] = ptx_target(decoder, &terms[part], form->types[0]);
   Handler *handler = base->kind == TERM_NUMBER && base->space ? HOT(load_fixed) : HOT(load);
+  bool fills_register =
+      form->bits == 32 || (form->bits == 16 && !form->is_signed && form->element == form->types[0]);
+  if (form->space <= SPACE_GLOBAL && form->vector == 1 && fills_register &&
+      base->operand.storage == STORAGE_WIDE && operands[VALUE].storage == STORAGE_NARROW)
+    handler = HOT(load_global);
   emit_access(decoder,
               ptx_tier() == TIER_GENERAL || form->flags & WITH_POLLING ? load_by_lane : handler, 1,
               operands);

@@ -2,6 +2,7 @@
 // value and names the members of its meeting. They may come by different paths, so it waits for
 // them.
 #include "sim/ptx/instructions/families.h"
+#include "sim/ptx/processor.h"
 
 enum { RESULT, TRUTH, OFFER, SOURCE_LANE, BOUNDS, MEMBERS };
 
@@ -50,25 +51,58 @@ static HANDLER(meet) {
   ptx_settle_meetings(warp);
 }
 
+// The lane that `own` reads from, or -1 if that is outside its segment of the warp.
+ALWAYS_INLINE int source_of(Mode mode, int own, unsigned selector, unsigned bounds) {
+  int step = selector % WARP_SIZE, segment = (bounds >> 8) % WARP_SIZE;
+  int edge = (own & segment) | (bounds % WARP_SIZE & ~segment);
+  if (mode == MODE_UP)
+    return own - step >= edge ? own - step : -1;
+  int source = mode == MODE_DOWN   ? own + step
+               : mode == MODE_BFLY ? own ^ step
+                                   : (own & segment) | (step & ~segment);
+  return source <= edge ? source : -1;
+}
+
 static HANDLER(finish_shuffle) {
   const Operand *operands = instruction->operands;
-  Mode mode = instruction->form.mode;
   EACH_LANE (lane, lanes) {
-    int own = lane, step = lane_read(&operands[SOURCE_LANE], registers, lane) % WARP_SIZE;
-    unsigned bounds = lane_read(&operands[BOUNDS], registers, lane);
-    int segment = (bounds >> 8) % WARP_SIZE,
-        edge = (own & segment) | (bounds % WARP_SIZE & ~segment);
-    int source = mode == MODE_UP     ? own - step
-                 : mode == MODE_DOWN ? own + step
-                 : mode == MODE_BFLY ? own ^ step
-                                     : (own & segment) | (step & ~segment);
-    bool inside = mode == MODE_UP ? source >= edge : source <= edge;
-    source = inside ? source : own;
+    int found =
+        source_of(instruction->form.mode, lane, lane_read(&operands[SOURCE_LANE], registers, lane),
+                  lane_read(&operands[BOUNDS], registers, lane));
+    unsigned source = found < 0 ? lane : (unsigned)found;
     // What a lane that takes no part gives is undefined.
     bool takes_part = warp->members[lane] & warp->live & lane_bits[source];
     lane_write(&operands[RESULT], registers, lane, takes_part ? warp->offered[source] : 0);
-    lane_write(&operands[TRUTH], registers, lane, inside);
+    lane_write(&operands[TRUTH], registers, lane, found >= 0);
   }
+}
+
+// A whole warp that shuffles together has nobody to wait for.
+HOT_HANDLER(shuffle) {
+  const Operand *operands = instruction->operands;
+  const uint32_t *members = operand_data(&operands[MEMBERS], registers),
+                 *offers = operand_data(&operands[OFFER], registers);
+  const uint32_t *selectors = operand_data(&operands[SOURCE_LANE], registers),
+                 *bounds = operand_data(&operands[BOUNDS], registers);
+  Lanes common = lanes, truths = 0;
+  ALL_32 (lane)
+    common &= members[lane];
+  if (common != ALL_LANES) {
+    meet(warp, instruction, registers, lanes);
+    return;
+  }
+  uint32_t sources[WARP_SIZE], values[WARP_SIZE];
+  Mode mode = instruction->form.mode;
+  ALL_32 (lane) {
+    int found = source_of(mode, lane, selectors[lane], bounds[lane]);
+    sources[lane] = found < 0 ? lane : (unsigned)found;
+    truths |= lane_bits[lane] & -(Lanes)(found >= 0);
+  }
+  ALL_32 (lane)
+    values[lane] = offers[sources[lane]];
+  memcpy(operand_data(&operands[RESULT], registers), values, sizeof values);
+  if (operands[TRUTH].storage)
+    predicate_write(&operands[TRUTH], registers, lanes, truths);
 }
 
 static Lanes offering(const Warp *warp, Lanes members, uint64_t value) {
@@ -113,7 +147,8 @@ static HANDLER(finish_reduction) {
 static HANDLER(finish_waiting) {}
 
 // `count` is the number of arguments before the mask.
-static void emit_meeting(Decoder *decoder, Handler *finish, Type result, Type offer, size_t count) {
+static Instruction *emit_meeting(Decoder *decoder, Handler *finish, Type result, Type offer,
+                                 size_t count) {
   bool has_mask = decoder->form.flags & WITH_SYNC;
   ptx_expect_arguments(decoder, count + has_mask);
   Operand operands[MAX_OPERANDS] = {0};
@@ -123,11 +158,18 @@ static void emit_meeting(Decoder *decoder, Handler *finish, Type result, Type of
     operands[OFFER + index - 1] = ptx_source_at(decoder, index, index == 1 ? offer : TYPE_B32);
   if (has_mask)
     operands[MEMBERS] = ptx_source_at(decoder, count, TYPE_B32);
-  ptx_emit_control(decoder, meet, operands)->finish = finish;
+  Instruction *instruction = ptx_emit_control(decoder, meet, operands);
+  instruction->finish = finish;
+  return instruction;
 }
 
 static void decode_shuffle(Decoder *decoder) {
-  emit_meeting(decoder, finish_shuffle, TYPE_B32, TYPE_B32, 4);
+  Instruction *instruction = emit_meeting(decoder, finish_shuffle, TYPE_B32, TYPE_B32, 4);
+  for (size_t index = 0; index < MAX_OPERANDS; index++)
+    if (index != TRUTH && instruction->operands[index].storage != STORAGE_NARROW)
+      return;
+  if (ptx_tier() != TIER_GENERAL)
+    instruction->execute = HOT(shuffle);
 }
 
 static void decode_vote(Decoder *decoder) {

@@ -46,6 +46,9 @@ static const struct {
     {".reg .v2.u32 %v; mov.u32 %v.x, 1; mov.u32 %v.y, 2; mov.b64 %d1, %v;", 0x200000001},
     {"shfl.sync.up.b32 %r1|%p1, %r0, 3, 0, -1" WORD, 28},
     {"shfl.sync.idx.b32 %r1, %r0, 2, 0x181f, -1" WORD, 26},
+    {"shfl.sync.down.b32 %r1|%p1, %r0, 1, 31, -1; selp.u32 %r1, 0, %r1, %p1" WORD, 31},
+    {"mov.u32 %r1, %r0; shfl.sync.bfly.b32 %r1|%p1, %r1, 5, 31, -1; selp.u32 %r1, %r1, 0, %p1" WORD,
+     26},
     {"setp.gt.u32 %p1, %r0, 27; vote.sync.ballot.b32 %r1, %p1, -1" WORD, 0xf0000000},
     {"shr.u32 %r2, %r0, 3; match.any.sync.b32 %r1, %r2, -1" WORD, 0xff000000},
     {"redux.sync.add.u32 %r1, %r0, -1" WORD, 496},
@@ -65,6 +68,42 @@ TEST(each_instruction_gives_its_value_in_every_tier) {
         fail_msg("%s: %s", cases[index].statements, bench.error.message);
       if (bench.wide[31] != cases[index].expected)
         fail_msg("%s gave 0x%lx in tier %d", cases[index].statements, bench.wide[31], tier);
+    }
+  }
+}
+
+// The second time round, the load knows its range and may take a whole row at once.
+static PtxStatus load_twice(const char *type, uint64_t first, uint64_t second, int stride) {
+  char *text = text_format("mov.u64 %%d2, %lu; mov.u32 %%r2, 0;"
+                           "L: mad.wide.s32 %%d3, %%r0, %d, %%d2; ld.global.%s %%r1, [%%d3];"
+                           "mov.u64 %%d2, %lu; add.u32 %%r2, %%r2, 1; setp.lt.u32 %%p1, %%r2, 2;"
+                           "@%%p1 bra L; cvt.u64.u32 %%d1, %%r1;",
+                           BENCH_ADDRESS + first, stride, type, BENCH_ADDRESS + second);
+  PtxStatus status = bench_run_statements(text, 32);
+  free(text);
+  return status;
+}
+
+TEST(a_load_of_a_whole_row_reads_each_lanes_element_and_keeps_its_checks) {
+  enum { START = 4096, END = sizeof bench.words };
+  for (size_t word = 0; word < BENCH_WORDS; word++)
+    bench.words[word] = word * 0x9e3779b1;
+  for (Tier tier = TIER_GENERAL; tier <= TIER_VECTOR; tier++) {
+    ptx_limit_tier(tier);
+    for (int size = 2; size <= 4; size += 2) {
+      const char *type = size == 2 ? "u16" : "u32";
+      for (int stride = -size; stride <= 2 * size; stride += size) {
+        assert_int_equal(load_twice(type, START, START + size, stride), PTX_OK);
+        for (int lane = 0; lane < 32; lane++) {
+          uint64_t expected = 0;
+          memcpy(&expected, (char *)bench.words + (START + size + lane * stride), size);
+          assert_int_equal(bench.wide[lane], expected);
+        }
+      }
+      assert_int_equal(load_twice(type, START, END - 32 * size, size), PTX_OK);
+      assert_int_equal(load_twice(type, START, END - 31 * size, size), PTX_ILLEGAL_ADDRESS);
+      assert_int_equal(load_twice(type, START, END, 0), PTX_ILLEGAL_ADDRESS);
+      assert_int_equal(load_twice(type, START, START + 1, size), PTX_MISALIGNED_ADDRESS);
     }
   }
 }
@@ -152,6 +191,7 @@ TEST(every_accelerated_spelling_agrees_with_the_general_code) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_instruction_gives_its_value_in_every_tier),
+      cmocka_unit_test(a_load_of_a_whole_row_reads_each_lanes_element_and_keeps_its_checks),
       cmocka_unit_test(every_accelerated_spelling_agrees_with_the_general_code),
   };
   return cmocka_run_group_tests(tests, NULL, bench_release);
