@@ -48,9 +48,28 @@ static void remark_on_ending(Remarks remarks, const char *list, const json_t *pr
   free(ending);
 }
 
+static bool used_a_gpu(const json_t *process) {
+  size_t i;
+  json_t *gpu;
+  json_array_foreach (json_object_get(process, "gpus"), i, gpu)
+    if (json_is_true(json_object_get(gpu, "used")))
+      return true;
+  return false;
+}
+
+// Whether a process did work on a GPU and then exited with status 0.
+static bool any_succeeded(const json_t *processes) {
+  size_t i;
+  json_t *process;
+  json_array_foreach (processes, i, process)
+    if (used_a_gpu(process) && !processes_cut_short(process) && !finding_number(process, "status"))
+      return true;
+  return false;
+}
+
 // Returns whether the processes give any evidence.
 static bool remark_on_processes(Remarks remarks, const json_t *processes, bool finished) {
-  bool evidence = false;
+  bool evidence = false, succeeded = any_succeeded(processes);
   size_t i;
   json_t *process;
   json_array_foreach (processes, i, process) {
@@ -58,8 +77,10 @@ static bool remark_on_processes(Remarks remarks, const json_t *processes, bool f
     // A DataLoader's workers come after their main process, and are routinely killed by it.
     bool matters = called || (watched_torch(process) && !evidence);
     evidence |= matters;
+    // So are a multiprocessing pool's, which may have called cuInit, as tinygrad's compilers do.
+    bool bystander = succeeded && !used_a_gpu(process) && !json_object_get(process, "rank");
     if (matters && finished && processes_cut_short(process))
-      remark_on_ending(remarks, "reasons", process);
+      remark_on_ending(remarks, bystander ? "notices" : "reasons", process);
     else if (matters && finding_number(process, "status"))
       remark_on_ending(remarks, "notices", process);
     if (json_object_get(process, "cuda_failed") && !json_object_get(process, "forked_from"))

@@ -73,6 +73,22 @@ def test_multiprocessing_goes_into_one_trace(tmp_path, method):
     assert traced.sql("SELECT count(DISTINCT pid) FROM allocations") == [(3,)]
 
 
+@pytest.mark.parametrize(
+    ("main", "helper", "verdict"),
+    [
+        ("start memsets=1", "init", "clean"),
+        ("start memsets=1", "start memsets=1", "inconclusive"),
+        ("init", "init", "inconclusive"),
+    ],
+)
+def test_a_killed_helper_that_used_no_gpu_leaves_a_good_run_clean(tmp_path, main, helper, verdict):
+    script = f'"$0" {main}; "$0" {helper} say=ready sleep=100000 >ready &'
+    script += " until [ -s ready ]; do sleep 0.05; done; kill $!; wait"
+    report = harness.trace(tmp_path, "sh", "-c", script, WORKLOAD).report
+    assert report["verdict"] == verdict
+    assert "was killed" in " ".join(report["notices"] + report["reasons"])
+
+
 def test_each_rank_has_its_gpu_by_uuid_whatever_is_visible(tmp_path):
     script = "".join(
         f'RANK={rank} CUDA_VISIBLE_DEVICES={visible} "$0" start={ordinal};'
