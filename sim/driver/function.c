@@ -167,6 +167,16 @@ CUresult cuFuncSetSharedMemConfig(CUfunction handle, CUsharedconfig bank_size) {
   return cuFuncLoad(handle);
 }
 
+// Only cuLaunchGrid would read the shape, but PyCUDA sets it before every cuLaunchKernel.
+CUresult cuFuncSetBlockShape(CUfunction handle, int x, int y, int z) {
+  ENTER();
+  Function *function;
+  TRY(find_function(handle, &function));
+  REQUIRE_VALUE(x > 0 && y > 0 && z > 0 && z <= DEVICE_BLOCK_DEPTH &&
+                (int64_t)x * y <= DEVICE_BLOCK_THREADS / z);
+  return CUDA_SUCCESS;
+}
+
 // These calls take a CUkernel too.
 static CUresult find_for_occupancy(CUfunction handle, Function **function) {
   Context *context;

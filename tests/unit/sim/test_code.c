@@ -55,6 +55,14 @@ TEST(a_module_has_variables_that_are_not_the_programs_to_free) {
   FAILS(cuMemFree_v2(counter), INVALID_VALUE);
 }
 
+TEST(the_obsolete_block_shape_is_checked_and_does_not_change_a_launch) {
+  CUfunction add = load_kernel("add");
+  FAILS(cuFuncSetBlockShape(add, 64, 32, 1), INVALID_VALUE);
+  FAILS(cuFuncSetBlockShape(add, 0, 1, 1), INVALID_VALUE);
+  OK(cuFuncSetBlockShape(add, 32, 8, 4));
+  assert_int_equal(add_one_with(add), 2);
+}
+
 TEST(a_kernel_can_allocate) {
   CUdeviceptr result = device_word(0);
   OK(launch(load_kernel("pass_through_heap"), NULL, (void *[]){&result}));
@@ -171,6 +179,7 @@ int main(void) {
       DRIVER_TEST(ptx_runs_from_text_from_a_fatbin_and_from_a_cubin_with_line_numbers),
       DRIVER_TEST(code_that_cannot_run_is_refused_with_the_real_error),
       DRIVER_TEST(a_module_has_variables_that_are_not_the_programs_to_free),
+      DRIVER_TEST(the_obsolete_block_shape_is_checked_and_does_not_change_a_launch),
       DRIVER_TEST(a_kernel_can_allocate),
       DRIVER_TEST(a_function_tells_its_name_parameters_and_occupancy),
       DRIVER_TEST(a_launch_must_fit_the_device),
