@@ -109,10 +109,23 @@ HABIT(fork_many) {
   }
 }
 
-// The child does the remaining steps, and the parent none.
+// The child does the remaining steps once the parent has gone.
 HABIT(detach) {
+  pid_t parent = getpid();
   if (fork() != 0)
     exit(0);
+  while (getppid() == parent)
+    usleep(1000);
+}
+
+// The child makes a call before the parent leaves, and then does the remaining steps.
+HABIT(detach_joined) {
+  int joined[2];
+  require(pipe(joined) == 0);
+  if (fork() != 0)
+    exit(read(joined[0], &(char){0}, 1) != 1);
+  cuInit(0);
+  require(write(joined[1], "", 1) == 1);
 }
 
 HABIT(replace) {
@@ -154,6 +167,7 @@ const Step host_habits[] = {
     {"errno", check_errno},
     {"forks", fork_many},
     {"detach", detach},
+    {"detach-joined", detach_joined},
     {"exec", replace},
     {"execlp", replace_by_list},
     {"spawn", spawn},

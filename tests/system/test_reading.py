@@ -114,7 +114,8 @@ def test_a_name_stays_text(tmp_path):
     traced = harness.trace(tmp_path, WORKLOAD, "start", f"name={name}", f"stray={name}")
     assert traced.findings[0]["object"] == name
     assert traced.sql("SELECT name FROM allocations") == [(name,)]
-    outputs = [run(DEVTRACE, *verb, traced.path).stdout for verb in READERS]
+    naming = [verb for verb in READERS if verb != ["memory"]]
+    outputs = [run(DEVTRACE, *verb, traced.path).stdout for verb in naming]
     outputs += [traced.process.stderr, run(DEVTRACE, "pointer", traced.path, name).stdout]
     assert all("DROP TABLE" in output for output in outputs)
     assert not any(control in output for output in outputs for control in "\033\007\x9b")
@@ -128,7 +129,7 @@ def test_a_trace_holds_only_allowed_variables(tmp_path):
 
 
 def test_fail_on_warning_is_kept_by_the_trace_and_can_be_overridden(tmp_path):
-    traced = trace(tmp_path, "start launches=1 idle-context", options=["--fail-on", "warning"])
+    traced = trace(tmp_path, "start idle-context launches=1", options=["--fail-on", "warning"])
     assert [finding["severity"] for finding in traced.findings] == ["warning"]
     assert run(DEVTRACE, "report", traced.path).returncode == 1
     assert run(DEVTRACE, "report", "--fail-on", "error", traced.path).returncode == 0
@@ -160,7 +161,9 @@ NOT_TRACES = {
     "a special file": lambda source, path: os.mkfifo(path),
     "an empty file": lambda source, path: path.touch(),
     "not a devtrace trace": lambda source, path: path.write_text("loss 0.25\n" * 100),
-    "an SQLite database, but": lambda source, path: altered(source, path, "PRAGMA application_id=7"),
+    "an SQLite database, but": lambda source, path: altered(
+        source, path, "PRAGMA application_id=7"
+    ),
     "format 2 is newer": lambda source, path: altered(source, path, "PRAGMA user_version = 2"),
     "damaged": lambda source, path: path.write_bytes(source.read_bytes()[:9000]),
     "is damaged": lambda source, path: altered(

@@ -84,6 +84,8 @@ static void check_format(Store *store) {
                (long long)format, STORE_FORMAT);
   else if (format < 1)
     store_damaged(store, "it has no format version");
+  else if (!store_run(store, "SELECT count(*) FROM settings WHERE key = ?", "t", SETTING_VERSION))
+    store_damaged(store, "it does not say what wrote it");
 }
 
 Store *store_open(const char *path) {

@@ -30,7 +30,16 @@ def test_changing_folder_does_not_move_the_trace(tmp_path, bare):
     (tmp_path / "elsewhere").mkdir()
     launcher, env = ([], {"LD_PRELOAD": SHIM}) if bare else ([DEVTRACE, "run"], {})
     env |= simulator() | {"DEVTRACE_OUTPUT": "trace.db", "DEVTRACE_TMPDIR": "/tmp"}
-    run(*launcher, WORKLOAD, "chdir=elsewhere", "start", "chdir=/", "memsets=9", env=env, cwd=tmp_path)
+    run(
+        *launcher,
+        WORKLOAD,
+        "chdir=elsewhere",
+        "start",
+        "chdir=/",
+        "memsets=9",
+        env=env,
+        cwd=tmp_path,
+    )
     assert memsets_in(result_in(tmp_path)) == 9
 
 

@@ -30,7 +30,10 @@ def kill_once(folder, bare, victims, chance):
     steps = f"count-in={counter} start say=ready await memsets={CALLS} await"
     with running(folder, steps, bare, env=env) as process:
         process.stdout.readline()
-        pids = {"program": program_of(process, bare), "recorder": recorder_of(process, bare, folder)}
+        pids = {
+            "program": program_of(process, bare),
+            "recorder": recorder_of(process, bare, folder),
+        }
         moment = chance.randrange(CALLS)
         os.write(process.stdin.fileno(), b".")
         while int.from_bytes(counter.read_bytes(), "little") < moment:

@@ -53,9 +53,15 @@ def test_forks_under_load_join_the_trace(tmp_path, bare):
 
 
 def test_a_forked_child_that_outlives_its_parent_is_recorded_to_its_end(tmp_path):
-    traced = trace(tmp_path, "start detach sleep=300 init sleep=1500 init", bare=True)
+    traced = trace(tmp_path, "start detach-joined sleep=1500 init", bare=True)
     wait_until(lambda: "unfinished" not in " ".join(result_in(tmp_path).report["reasons"]))
     assert traced.sql("SELECT count(*) FROM events WHERE api = 'cuInit'") == [(3,)]
+
+
+def test_a_forked_child_that_starts_after_the_trace_is_finished_says_so(tmp_path):
+    traced = trace(tmp_path, "start detach init say=done", bare=True)
+    assert traced.process.stdout == "done\n"
+    assert "the trace was finished before process" in traced.process.stderr
 
 
 @pytest.mark.parametrize("how", ["exec", "spawn"])
@@ -144,7 +150,19 @@ def test_clocks_cannot_order_two_hosts_that_fail_together(tmp_path, apart_ns, do
 def test_as_pid_1_run_reaps_orphans_forwards_sigterm_and_finishes(tmp_path):
     script = '(true &); sleep 0.5; cat /proc/[0-9]*/stat | grep -c ") Z "; exec "$@"'
     steps = ["start", "memsets=9", "say=ready", "sleep=100000"]
-    command = [DEVTRACE, "run", "--sim", "-o", "trace.db", "sh", "-c", script, "sh", WORKLOAD, *steps]
+    command = [
+        DEVTRACE,
+        "run",
+        "--sim",
+        "-o",
+        "trace.db",
+        "sh",
+        "-c",
+        script,
+        "sh",
+        WORKLOAD,
+        *steps,
+    ]
     with subprocess.Popen(
         [*UNSHARE, "--pid", "--fork", "--kill-child", "--mount-proc", *command],
         cwd=tmp_path,
