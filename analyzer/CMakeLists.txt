@@ -8,6 +8,7 @@ add_library(analyzer STATIC ${sources})
 target_link_libraries(
   analyzer PUBLIC base image journal_reader store sim_spec cuda_headers devtrace_header PkgConfig::jansson
                   PkgConfig::libdw "${DEVTRACE_DEMANGLER}" m ${CMAKE_DL_LIBS})
+devtrace_embed(analyzer manual_completion_logic manual/completion.bash)
 
 add_executable(devtrace main.c)
 target_link_libraries(devtrace PRIVATE analyzer)

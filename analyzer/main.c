@@ -16,6 +16,10 @@ static const Verb *find_verb(const char *name) {
     if ((*verb)->summary)
       suggestion_consider(&nearest, (*verb)->name);
   }
+  if (*name == '-') {
+    suggestion_consider(&nearest, "--help");
+    suggestion_consider(&nearest, "--version");
+  }
   if (nearest.best)
     complain("there is no verb '%s'; did you mean '%s'?", name, nearest.best);
   else

@@ -35,6 +35,7 @@ static const Option *find_option(const Verb *verb, const char *word, size_t leng
     return &help_option;
   char *typed = text_format("%.*s", (int)length, word);
   Suggestion nearest = {.typed = typed + strspn(typed, "-")};
+  suggestion_consider(&nearest, help_option.name);
   const Option *option = verb->options;
   for (; option && option->name && !is_spelled(option, word, length); option++)
     suggestion_consider(&nearest, option->name);

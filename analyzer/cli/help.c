@@ -29,9 +29,16 @@ char *help_spell_option(const Option *option) {
   return text_take(&text);
 }
 
+char *help_spell_usage(const Verb *verb) {
+  const char *operands = verb->operands ? verb->operands : "";
+  return text_format("devtrace %s%s%s%s", verb->name, verb->options ? " [OPTION...]" : "",
+                     *operands ? " " : "", operands);
+}
+
 void help_verb(FILE *out, const Verb *verb) {
-  fprintf(out, "usage: devtrace %s%s %s\n", verb->name, verb->options ? " [OPTION...]" : "",
-          verb->operands ? verb->operands : "");
+  char *usage = help_spell_usage(verb);
+  fprintf(out, "usage: %s\n", usage);
+  free(usage);
   if (verb->summary)
     fprintf(out, "%s\n", verb->summary);
   if (verb->options)

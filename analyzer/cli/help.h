@@ -7,5 +7,7 @@
 
 void help_overview(FILE *out);
 void help_verb(FILE *out, const Verb *verb);
+// "devtrace report [OPTION...] TRACE...". The caller frees it.
+char *help_spell_usage(const Verb *verb);
 // "-o, --output FILE". The caller frees it.
 char *help_spell_option(const Option *option);

@@ -9,6 +9,8 @@
   X(memory)      \
   X(doctor)      \
   X(selftest)    \
+  X(path)        \
+  X(manual)      \
   X(record)
 
 #define DECLARE(name) extern const Verb verb_##name;

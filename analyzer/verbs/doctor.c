@@ -95,7 +95,7 @@ static int doctor_main(const Arguments *arguments) {
 
 const Verb verb_doctor = {
     .name = "doctor",
-    .summary = "check this machine, and whether binaries can run on a GPU",
+    .summary = "Check this machine, and whether binaries can run on a GPU",
     .operands = "[FILE...]",
     .most = ANY_NUMBER,
     .options =
@@ -106,7 +106,7 @@ const Verb verb_doctor = {
             {"sim", "[=SPEC]", "examine the simulator"},
             {0},
         },
-    .exits = "0 when all is fine; 1 when there is a problem.",
+    .exits = "0 when all is fine; 1 when there is a problem",
     .example = "devtrace doctor --arch sm_89 ./train",
     .main = doctor_main,
 };

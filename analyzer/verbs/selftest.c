@@ -59,7 +59,7 @@ static int selftest_main(const Arguments *arguments) {
 
 const Verb verb_selftest = {
     .name = "selftest",
-    .summary = "plant faults on this GPU and check each verdict",
+    .summary = "Plant faults on this GPU and check each verdict",
     .operands = "",
     .options =
         (const Option[]){
@@ -69,7 +69,7 @@ const Verb verb_selftest = {
             {"keep", "FOLDER", "keep the traces there"},
             {0},
         },
-    .exits = "0 when no verdict is wrong; 1 when one is, or when a program could not run.",
+    .exits = "0 when no verdict is wrong; 1 when one is, or when a program could not run",
     .example = "devtrace selftest --sim",
     .main = selftest_main,
 };
