@@ -46,6 +46,7 @@ add_subdirectory(selftest)
 add_subdirectory(sim/ptx)
 add_subdirectory(sim/spec)
 add_subdirectory(sim/driver)
+add_subdirectory(packaging)
 
 if(DEVTRACE_TESTS)
   enable_testing()

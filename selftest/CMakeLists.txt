@@ -34,5 +34,3 @@ add_executable(selftest-runtime "${runtime_object}")
 set_target_properties(selftest-runtime PROPERTIES LINKER_LANGUAGE C)
 target_link_libraries(selftest-runtime PRIVATE selftest_faults "${DEVTRACE_CUDART_ARCHIVE}"
                                                Threads::Threads rt)
-
-install(TARGETS selftest-driver selftest-runtime DESTINATION lib/devtrace/selftest)

@@ -45,3 +45,16 @@ need_listed_packages() {
   done
   ((${#names[@]} == 0)) || need_packages "${names[@]}"
 }
+
+# nvcc_from_wheels FOLDER: unpacks NVIDIA's wheels there if need be, and prints the path of nvcc.
+nvcc_from_wheels() {
+  local wheels=$1 list=$root/scripts/lib/cuda-wheels.txt
+  if ! cmp -s "$list" "$wheels/complete"; then
+    say "taking nvcc from NVIDIA's wheels on PyPI, into $wheels"
+    python3 -m venv --clear "$wheels" >&2 &&
+      "$wheels/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
+        --target "$wheels/packages" -r "$list" >&2 &&
+      cp "$list" "$wheels/complete" || return
+  fi
+  echo "$wheels/packages/nvidia/cu13/bin/nvcc"
+}

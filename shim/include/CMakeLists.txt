@@ -2,4 +2,4 @@
 configure_file(devtrace.h "${PROJECT_BINARY_DIR}/include/devtrace.h" COPYONLY)
 
 add_library(devtrace_header INTERFACE)
-target_include_directories(devtrace_header INTERFACE "${CMAKE_CURRENT_SOURCE_DIR}")
+target_include_directories(devtrace_header INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}>")

@@ -47,8 +47,12 @@ enum { MACHINE_FRAME_RECORD = 16 };
 
 // For libunwind: the frame pointer's number, and the library's name and prefixes.
 #define MACHINE_FRAME_REGISTER UNW_X86_64_RBP
-#define MACHINE_UNWIND_LOCAL "_ULx86_64_"
-#define MACHINE_UNWIND_ANY "_Ux86_64_"
+#define MACHINE_UNWIND_LOCAL DEVTRACE_UNWIND_PREFIX "_ULx86_64_"
+#define MACHINE_UNWIND_ANY DEVTRACE_UNWIND_PREFIX "_Ux86_64_"
+// packaging/bundle renames the symbols of the copy that it bundles.
+#ifndef DEVTRACE_UNWIND_PREFIX
+#define DEVTRACE_UNWIND_PREFIX ""
+#endif
 
 // The versions of dlsym, newest first.
 #define MACHINE_DLSYM_VERSIONS "GLIBC_2.34", "GLIBC_2.2.5"
