@@ -54,6 +54,9 @@ static inline const char *definition_string(const Definition *definition, size_t
 #define FACT_FOLDER "folder"
 #define FACT_EXECUTABLE "executable"
 #define FACT_HOST "host"
+// In an export: which of its parts the process is from, counting from 1, and the process's rank.
+#define FACT_PART "part"
+#define FACT_RANK "rank"
 #define FACT_LOCATE "locate"
 #define FACT_PYTHON "python"
 // Present once PyTorch's refusals are being watched, which makes a run with no CUDA call evidence.

@@ -7,6 +7,7 @@
   X(events)      \
   X(pointer)     \
   X(memory)      \
+  X(export)      \
   X(doctor)      \
   X(selftest)    \
   X(path)        \

@@ -42,6 +42,19 @@ void stored_replace_findings(Store *store, const json_t *findings) {
   }
 }
 
+json_t *stored_memory(Store *store) {
+  sqlite3_stmt *row =
+      store_query(store, "SELECT document FROM summaries WHERE name = 'memory'", "");
+  if (!store_step(store, row))
+    return store_error(store) ? NULL : json_pack("{sis[]si}", "format", 1, "devices", "dropped", 0);
+  json_t *summary = json_loads(store_text(row, 0), 0, NULL);
+  if (json_is_array(json_object_get(summary, "devices")))
+    return summary;
+  json_decref(summary);
+  store_fail(store, "the trace is damaged: its summary of memory cannot be read");
+  return NULL;
+}
+
 void stored_replay(Store *store, Analysis *analysis) {
   EventReader *reader = event_reader_new(store, 0);
   for (const Event *event; (event = event_reader_next(reader));)

@@ -6,6 +6,9 @@
 
 json_t *stored_findings(Store *store);
 void stored_replace_findings(Store *store, const json_t *findings);
+// What analysis_memory last gave, or NULL when the store has failed. A trace that has only just
+// begun has an empty one.
+json_t *stored_memory(Store *store);
 
 // Gives the analysis every event of the trace.
 void stored_replay(Store *store, Analysis *analysis);

@@ -137,6 +137,15 @@ char *event_text(Store *store, const Event *event) {
   return text_take(&text);
 }
 
+Name event_text_stream(const Call *call) {
+  Name name = {"default stream"};
+  if (call->stream == STREAM_PER_THREAD)
+    snprintf(name.text, sizeof name.text, "stream of thread %u", call->tid);
+  else if (call->stream > STREAM_PER_THREAD)
+    snprintf(name.text, sizeof name.text, "stream 0x%" PRIx64, call->stream);
+  return name;
+}
+
 char *event_text_site(Store *store, uint32_t stack, const Style *style) {
   Stack found = catalog_stack(store, stack);
   for (size_t i = 0; i < found.count; i++) {

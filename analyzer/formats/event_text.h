@@ -3,6 +3,7 @@
 
 #include "analyzer/report/style.h"
 #include "trace/event.h"
+#include "trace/names.h"
 #include "trace/store/store.h"
 
 // "cuMemcpyHtoD(0x7f00 cuda:0, 0x55aa pageable, 128 bytes)", with " = " and the result when it
@@ -10,5 +11,7 @@
 char *event_text(Store *store, const Event *event);
 // The driver function, or for a note its operation.
 const char *event_text_name(Store *store, const Event *event);
+// "default stream", "stream 0x55aa" or "stream of thread 42".
+Name event_text_stream(const Call *call);
 // The innermost line of the user's own code, or an empty string. The caller frees it.
 char *event_text_site(Store *store, uint32_t stack, const Style *style);

@@ -116,7 +116,7 @@ static void write_findings(const Writer *writer, const json_t *report) {
     }
     if (style->brief || was_shown(finding, style) || (i >= FINDINGS_IN_FULL && !style->all)) {
       write_headline(writer, finding);
-      write_place(writer, "  at ", json_object_get(finding, "stack"));
+      text_write_brief_stack(writer->out, json_object_get(finding, "stack"), style);
     } else {
       text_write_finding(writer->out, finding, style);
       if (i + 1 < count)
@@ -192,4 +192,18 @@ void text_write_report(FILE *out, const json_t *report, const Style *style) {
                       : PAINT_YELLOW,
              "SUMMARY: ", summary);
   free(summary);
+}
+
+char *text_capture(void (*write)(FILE *out, const json_t *subject, const Style *style),
+                   const json_t *subject, const Style *style) {
+  char *text;
+  size_t size;
+  FILE *out = open_memstream(&text, &size);
+  if (!out)
+    abort();
+  Style plain = *style;
+  plain.colour = false;
+  write(out, subject, &plain);
+  fclose(out);
+  return text;
 }

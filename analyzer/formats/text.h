@@ -5,3 +5,6 @@
 
 void text_write_report(FILE *out, const json_t *report, const Style *style);
 void text_write_finding(FILE *out, const json_t *finding, const Style *style);
+// What `write`, one of those two, prints without colour. The caller frees it.
+char *text_capture(void (*write)(FILE *out, const json_t *subject, const Style *style),
+                   const json_t *subject, const Style *style);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FRAMES_SHOWN = 8, WIDEST_NAME = 32, LONGEST_NAME = 100 };
+enum { FRAMES_SHOWN = 8, FRAMES_IN_BRIEF = 3, WIDEST_NAME = 32, LONGEST_NAME = 100 };
 
 static bool is_library(const json_t *frame) {
   return json_is_true(json_object_get(frame, "library"));
@@ -89,5 +89,21 @@ void text_write_stack(FILE *out, const json_t *frames, const Style *style) {
       write_fold(out, frames, start, i, style);
     const json_t *frame = json_array_get(frames, i++);
     write_frame(out, frame, width, frame == own || json_object_get(frame, "language"), style);
+  }
+}
+
+void text_write_brief_stack(FILE *out, const json_t *frames, const Style *style) {
+  const json_t *own = text_own_frame(frames);
+  size_t i, shown = 0;
+  json_t *frame;
+  json_array_foreach (frames, i, frame) {
+    if (shown == FRAMES_IN_BRIEF || (frame != own && is_library(frame)))
+      continue;
+    char *place = text_frame_place(frame, style);
+    style_print(out, style, PAINT_NONE, "  %s %s", shown++ ? "by" : "at", place);
+    if (*finding_text(frame, "function"))
+      style_print(out, style, PAINT_DIM, " in %.*s", LONGEST_NAME, function_of(frame));
+    fputc('\n', out);
+    free(place);
   }
 }

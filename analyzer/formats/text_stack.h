@@ -4,6 +4,8 @@
 #include "analyzer/report/style.h"
 
 void text_write_stack(FILE *out, const json_t *frames, const Style *style);
+// Only the user's innermost few frames, since the very innermost is often a helper of theirs.
+void text_write_brief_stack(FILE *out, const json_t *frames, const Style *style);
 // "engine/layers.c:88", or "libfoo.so+0x1234" without a line. The caller frees it.
 char *text_frame_place(const json_t *frame, const Style *style);
 // The innermost frame that is the user's, or else the innermost. NULL for an empty stack.

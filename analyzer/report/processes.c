@@ -29,8 +29,9 @@ char *processes_signal_name(int64_t number) {
 }
 
 static void add_facts(Store *store, int64_t id, json_t *process) {
-  static const char *const rank_variables[] = {"env.RANK", "env.OMPI_COMM_WORLD_RANK",
-                                               "env.PMIX_RANK", "env.PMI_RANK", "env.SLURM_PROCID"};
+  static const char *const rank_variables[] = {
+      FACT_RANK,       "env.RANK",     "env.OMPI_COMM_WORLD_RANK",
+      "env.PMIX_RANK", "env.PMI_RANK", "env.SLURM_PROCID"};
   json_t *facts = json_object();
   sqlite3_stmt *row = store_query(store, "SELECT key, value FROM facts WHERE process = ?", "i", id);
   while (store_step(store, row))

@@ -90,8 +90,20 @@ static bool remark_on_processes(Remarks remarks, const json_t *processes, bool f
   return evidence;
 }
 
+static void remark_on_notices(Remarks remarks, Store *store) {
+  sqlite3_stmt *row = store_query(
+      store, "SELECT text, incomplete FROM notices ORDER BY incomplete DESC, rowid LIMIT 1000", "");
+  while (store_step(store, row))
+    remark(remarks, sqlite3_column_int(row, 1) ? "reasons" : "notices", "%s", store_text(row, 0));
+}
+
 void remarks_on_trace(json_t *report, Store *store, const json_t *processes, bool named) {
   Remarks remarks = {report, named ? store_path(store) : NULL};
+  // An export holds, as notices, all that was said of its parts.
+  if (store_setting_number(store, SETTING_PARTS)) {
+    remark_on_notices(remarks, store);
+    return;
+  }
   bool finished = store_setting_number(store, SETTING_FINISHED);
   if (!finished)
     remark(remarks, "reasons",
@@ -104,10 +116,7 @@ void remarks_on_trace(json_t *report, Store *store, const json_t *processes, boo
     remark(remarks, "reasons", "the command was killed by %s", name);
     free(name);
   }
-  sqlite3_stmt *row =
-      store_query(store, "SELECT text, incomplete FROM notices ORDER BY rowid LIMIT 1000", "");
-  while (store_step(store, row))
-    remark(remarks, sqlite3_column_int(row, 1) ? "reasons" : "notices", "%s", store_text(row, 0));
+  remark_on_notices(remarks, store);
   int64_t evicted = store_setting_number(store, SETTING_EVICTED);
   if (evicted)
     remark(remarks, "notices",
@@ -161,16 +170,23 @@ static bool is_kernel_fault(const json_t *finding) {
   return false;
 }
 
+static bool is_first_of_trace(json_t *seen, const json_t *finding) {
+  char *trace = text_format("%lld %s", (long long)finding_number(finding, "part"),
+                            finding_text(finding, "trace"));
+  bool first = !json_object_get(seen, trace);
+  json_object_set_new(seen, trace, json_true());
+  free(trace);
+  return first;
+}
+
 // Only each trace's first fault counts, and only where its launch was located.
 static void remark_on_faults(Remarks remarks) {
   json_t *traces = json_object(), *kernels = json_object(), *gpus = json_object(), *finding;
   size_t i;
   json_array_foreach (json_object_get(remarks.report, "findings"), i, finding) {
-    const char *trace = finding_text(finding, "trace");
-    if (!is_kernel_fault(finding) || json_object_get(traces, trace) ||
-        json_object_get(finding, "candidates") || !*finding_text(finding, "kernel"))
+    if (!is_kernel_fault(finding) || json_object_get(finding, "candidates") ||
+        !*finding_text(finding, "kernel") || !is_first_of_trace(traces, finding))
       continue;
-    json_object_set_new(traces, trace, json_true());
     json_object_set_new(kernels, finding_text(finding, "kernel"), json_true());
     json_object_set_new(gpus, finding_text(finding, "gpu"), json_true());
   }

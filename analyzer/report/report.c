@@ -79,6 +79,9 @@ static void add_processes(json_t *report, Store *store, json_t *processes) {
     add_number(totals, "processes", 1);
     add_devices(report, process);
     place(process, store, "last_ns");
+    const char *part = finding_text(json_object_get(process, "facts"), FACT_PART);
+    if (*part)
+      json_object_set_new(process, "part", json_integer(strtol(part, NULL, 10)));
   }
   add_number(totals, "evicted", store_setting_number(store, SETTING_EVICTED));
   json_array_extend(json_object_get(report, "processes"), processes);
@@ -93,40 +96,52 @@ static void add_findings(json_t *list, Store *store, const json_t *processes, bo
       if (finding_number(process, "process") == finding_number(finding, "process")) {
         json_object_set(finding, "rank", json_object_get(process, "rank"));
         json_object_set(finding, "host", json_object_get(process, "host"));
+        json_object_set(finding, "part", json_object_get(process, "part"));
       }
   }
   json_array_extend(list, findings);
   json_decref(findings);
 }
 
-// Errors first. Each trace has its own in order already, so only traces are interleaved.
-static int compare_findings(const void *left, const void *right) {
+static int compare_findings(const void *left, const void *right, void *time_key) {
   const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
   if (finding_is_error(a) != finding_is_error(b))
     return finding_is_error(a) ? -1 : 1;
-  int64_t first = finding_number(a, "unix_ns"), second = finding_number(b, "unix_ns");
+  int64_t first = finding_number(a, time_key), second = finding_number(b, time_key);
   return (first > second) - (first < second);
+}
+
+void report_sort_findings(json_t *findings, const char *time_key) {
+  ARRAY(json_t *) sorted = {0};
+  size_t i;
+  json_t *finding;
+  json_array_foreach (findings, i, finding)
+    ARRAY_PUSH(sorted, json_incref(finding));
+  if (sorted.count)
+    qsort_r(sorted.items, sorted.count, sizeof *sorted.items, compare_findings, (void *)time_key);
+  for (i = 0; i < sorted.count; i++)
+    json_array_set_new(findings, i, sorted.items[i]);
+  free(sorted.items);
 }
 
 static void keep_findings(json_t *report, const json_t *all, Suppressions *rules, bool sort) {
   json_t *totals = json_object_get(report, "totals"), *finding;
-  ARRAY(json_t *) kept = {0};
+  json_t *kept = json_object_get(report, "findings");
   size_t i;
   json_array_foreach (all, i, finding) {
-    bool suppressed = suppressions_match(rules, finding);
+    // A redacted copy leaves out a rule that holds a private name, and marks what it matched.
+    bool suppressed =
+        suppressions_match(rules, finding) || json_is_true(json_object_get(finding, "suppressed"));
     add_number(totals,
                suppressed                  ? "suppressed"
                : finding_is_error(finding) ? "errors"
                                            : "warnings",
                1);
     if (!suppressed)
-      ARRAY_PUSH(kept, finding);
+      json_array_append(kept, finding);
   }
-  if (sort && kept.count)
-    qsort(kept.items, kept.count, sizeof *kept.items, compare_findings);
-  ARRAY_EACH (item, kept)
-    json_array_append(json_object_get(report, "findings"), *item);
-  free(kept.items);
+  if (sort)
+    report_sort_findings(kept, "unix_ns");
   ARRAY_EACH (rule, *rules)
     json_array_append_new(json_object_get(report, "suppressions"),
                           json_pack("{so sI}", "rule",
@@ -165,12 +180,15 @@ json_t *report_build(Store *const *stores, size_t count, const ReportOptions *op
                 "suppressions", "processes", "devtrace", DEVTRACE_VERSION);
   Suppressions own = {0}, *rules = options->suppressions ? options->suppressions : &own;
   json_t *findings = json_array();
-  bool strict = false;
-  for (size_t i = 0; i < count; i++)
+  bool strict = false, several = count > 1;
+  for (size_t i = 0; i < count; i++) {
     strict |= add_trace(report, findings, stores[i], rules, options, count > 1);
+    several |= store_setting_number(stores[i], SETTING_PARTS) > 1;
+  }
   if (options->fail_on)
     strict = strcmp(options->fail_on, "warning") == 0;
-  keep_findings(report, findings, rules, count > 1);
+  json_object_set_new(report, "fail_on", json_string(strict ? "warning" : "error"));
+  keep_findings(report, findings, rules, several);
   remarks_on_job(report);
   const json_t *totals = json_object_get(report, "totals");
   bool failed = finding_number(totals, "errors") || (strict && finding_number(totals, "warnings"));

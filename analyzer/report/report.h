@@ -15,3 +15,5 @@ typedef struct {
 // The caller owns the report, and checks each store for an error before trusting it.
 json_t *report_build(Store *const *stores, size_t count, const ReportOptions *options);
 int report_exit_code(const json_t *report);
+// Puts the findings of several traces in one order: errors first, then by the time in `time_key`.
+void report_sort_findings(json_t *findings, const char *time_key);

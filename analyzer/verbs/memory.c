@@ -1,6 +1,7 @@
 // devtrace memory: peak and live bytes by device and call site.
 #include "analyzer/cli/arguments.h"
 #include "analyzer/findings/finding.h"
+#include "analyzer/findings/stored.h"
 #include "analyzer/formats/json.h"
 #include "analyzer/formats/text_stack.h"
 #include "analyzer/recorder/recover.h"
@@ -86,23 +87,9 @@ static void write_text(const json_t *summary, const Style *style) {
            (long long)finding_number(summary, "dropped"));
 }
 
-// NULL when the store has failed. A trace that has only just begun has no summary yet.
-static json_t *read_summary(Store *store) {
-  sqlite3_stmt *row =
-      store_query(store, "SELECT document FROM summaries WHERE name = 'memory'", "");
-  if (!store_step(store, row))
-    return store_error(store) ? NULL : json_pack("{sis[]si}", "format", 1, "devices", "dropped", 0);
-  json_t *summary = json_loads(store_text(row, 0), 0, NULL);
-  if (json_is_array(json_object_get(summary, "devices")))
-    return summary;
-  json_decref(summary);
-  store_fail(store, "the trace is damaged: its summary of memory cannot be read");
-  return NULL;
-}
-
 static int memory(const Arguments *arguments) {
   Store *store = trace_open(arguments->operands[0]);
-  json_t *summary = read_summary(store);
+  json_t *summary = stored_memory(store);
   Style style = style_for(isatty(STDOUT_FILENO));
   style.all = arguments_has(arguments, "all");
   int status = summary ? EXIT_FINE : complain("%s", store_error(store));

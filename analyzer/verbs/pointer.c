@@ -1,5 +1,6 @@
 // devtrace pointer: one buffer's life.
 #include "analyzer/cli/arguments.h"
+#include "analyzer/cli/meter.h"
 #include "analyzer/cli/suggest.h"
 #include "analyzer/findings/finding.h"
 #include "analyzer/formats/event_text.h"
@@ -77,6 +78,7 @@ static int pointer(const Arguments *arguments) {
   Store *store = trace_open(arguments->operands[0]);
   Style style = style_for(isatty(STDOUT_FILENO));
   style.all = arguments_has(arguments, "all");
+  meter_show("searching");
   Lives found = lives_find(store, key, style.all ? LIVES_SHOWN_WITH_ALL : LIVES_SHOWN);
   int status = found.lives.count ? EXIT_FINE : EXIT_FOUND;
   if (store_error(store))

@@ -1,6 +1,9 @@
 // devtrace report: the verdict on one or more traces.
 #include "analyzer/report/report.h"
+#include "analyzer/cli/meter.h"
 #include "analyzer/formats/json.h"
+#include "analyzer/formats/markdown.h"
+#include "analyzer/formats/report_junit.h"
 #include "analyzer/formats/text.h"
 #include "analyzer/recorder/traces.h"
 
@@ -22,14 +25,24 @@ static void as_json(const Subject *subject) {
   json_write(stdout, subject->report);
 }
 
+static void as_markdown(const Subject *subject) {
+  markdown_write_report(stdout, subject->report, &subject->style);
+}
+
+static void as_junit(const Subject *subject) {
+  report_junit_write(stdout, subject->report, &subject->style);
+}
+
 static const struct {
   const char *name;
   void (*write)(const Subject *subject);
-} formats[] = {{"text", as_text}, {"json", as_json}};
+} formats[] = {
+    {"text", as_text}, {"json", as_json}, {"markdown", as_markdown}, {"junit", as_junit}};
 
 static int write_report(const Arguments *arguments, const Traces *traces, Suppressions *rules) {
   ReportOptions options = {arguments_has(arguments, "reanalyze"),
                            arguments_text(arguments, "fail-on", NULL), rules};
+  meter_show("reading");
   json_t *report = report_build(traces->items, traces->count, &options);
   Subject subject = {report, traces, style_for(isatty(STDOUT_FILENO))};
   subject.style.all = arguments_has(arguments, "all");
@@ -65,13 +78,14 @@ const Verb verb_report = {
     .operands = "TRACE...",
     .fewest = 1,
     .most = ANY_NUMBER,
-    .options = (const Option[]){{"format", "text|json", "the form of the report (default text)"},
-                                {"all", NULL, "show every finding, frame and process"},
-                                {"reanalyze", NULL, "run the checks again over the stored events"},
-                                {"suppressions", "FILE",
-                                 "leave out the findings that its kind:pattern lines match"},
-                                {"fail-on", "error|warning", "what makes the verdict `errors`"},
-                                {0}},
+    .options =
+        (const Option[]){
+            {"format", "text|json|markdown|junit", "the form of the report (default text)"},
+            {"all", NULL, "show every finding, frame and process"},
+            {"reanalyze", NULL, "run the checks again over the stored events"},
+            {"suppressions", "FILE", "leave out the findings that its kind:pattern lines match"},
+            {"fail-on", "error|warning", "what makes the verdict `errors`"},
+            {0}},
     .exits = "0 clean or warnings only, 1 errors, 3 inconclusive, 2 bad usage or input",
     .example = "devtrace report devtrace.4242.db",
     .main = report,

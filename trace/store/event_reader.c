@@ -7,7 +7,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHAPES_KEPT = 1 << 16, MOST_ITEMS = 4096 };
+enum { SHAPES_KEPT = 1 << 16, MOST_ITEMS = 4096, OBSERVED_EVERY = 1 << 16 };
+
+static void (*observe)(Store *store, uint64_t event);
 
 typedef struct {
   uint32_t process;
@@ -22,6 +24,7 @@ struct EventReader {
   sqlite3_stmt *rows; // its own, so that several readers can be at work
   Map shapes;
   Event event;
+  uint64_t count;
   Pointer pointers[MOST_ITEMS];
   uint64_t values[MOST_ITEMS];
 };
@@ -147,6 +150,8 @@ const Event *event_reader_next(EventReader *reader) {
     reader->rows = NULL;
     return NULL;
   }
+  if (++reader->count % OBSERVED_EVERY == 0 && observe)
+    observe(reader->store, reader->event.id);
   const Shape *shape = find_shape(reader, sqlite3_column_int64(row, SHAPE));
   if (shape) {
     reader->event = (Event){sqlite3_column_int64(row, ID),
@@ -164,7 +169,18 @@ const Event *event_reader_next(EventReader *reader) {
   return NULL;
 }
 
+uint64_t event_reader_last_id(Store *store) {
+  int64_t last = store_run(store, "SELECT max(id) FROM event_rows", "");
+  return last < 0 ? 0 : last;
+}
+
+void event_reader_observe(void (*observer)(Store *store, uint64_t event)) {
+  observe = observer;
+}
+
 void event_reader_free(EventReader *reader) {
+  if (reader->count >= OBSERVED_EVERY && observe)
+    observe(reader->store, 0);
   sqlite3_finalize(reader->rows);
   map_clear(&reader->shapes, free_shape);
   free(reader);

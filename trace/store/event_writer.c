@@ -124,6 +124,18 @@ void event_writer_append(EventWriter *writer, Event *event) {
     write_rows(writer);
 }
 
+void event_writer_append_with_id(EventWriter *writer, Event *event) {
+  bool after_gap = event->id != writer->next_id;
+  writer->next_id = event->id;
+  event_writer_append(writer, event);
+  if (!after_gap)
+    return;
+  write_rows(writer);
+  store_run(writer->store,
+            "UPDATE event_rows SET id = ? WHERE id = (SELECT max(id) FROM event_rows)", "i",
+            event->id);
+}
+
 void event_writer_flush(EventWriter *writer) {
   write_rows(writer);
   ledger_flush(&writer->ledger);

@@ -11,6 +11,8 @@ typedef struct EventWriter EventWriter;
 EventWriter *event_writer_new(Store *store);
 // Gives the event its id.
 void event_writer_append(EventWriter *writer, Event *event);
+// For copying a trace that has gaps: the event keeps its id, which must be above all so far.
+void event_writer_append_with_id(EventWriter *writer, Event *event);
 // Hands the store all that was appended. Do this before a commit.
 void event_writer_flush(EventWriter *writer);
 

@@ -1,0 +1,193 @@
+#include "analyzer/export/merge.h"
+
+#include "analyzer/export/part.h"
+#include "analyzer/findings/finding.h"
+#include "analyzer/findings/stored.h"
+#include "analyzer/report/processes.h"
+#include "analyzer/report/remarks.h"
+#include "analyzer/report/report.h"
+#include "base/text.h"
+#include "trace/store/event_reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// No recorder comes near these, and sums over many traces stay far from overflow.
+#define MOST_EVENTS (1ULL << 44)
+#define LATEST_START (INT64_MAX / 2)
+enum { MOST_PROCESSES = 1 << 24 };
+
+typedef struct {
+  Part part;
+  MergeOptions options;
+  bool several;
+  EventWriter *writer;
+  Suppressions rules;
+  json_t *findings, *memory;
+  uint64_t evicted, evicted_before;
+} Merger;
+
+static int64_t start_of(Store *store) {
+  int64_t start = store_setting_number(store, SETTING_STARTED);
+  return start < 0 ? 0 : start > LATEST_START ? LATEST_START : start;
+}
+
+// The rules of all the traces apply to each, as they do in one report on them.
+static void merge_policy(Merger *merger, const Traces *traces) {
+  ARRAY_EACH (store, *traces) {
+    char *rules = store_setting(*store, SETTING_SUPPRESSIONS);
+    char *error = suppressions_parse(&merger->rules, rules ? rules : "", "its suppressions");
+    char *fail_on = store_setting(*store, SETTING_FAIL_ON);
+    if (error)
+      store_fail(*store, "%s", error);
+    if (fail_on && strcmp(fail_on, "warning") == 0)
+      store_set(merger->part.to, SETTING_FAIL_ON, "warning");
+    free(rules);
+    free(error);
+    free(fail_on);
+  }
+  Text kept = {0};
+  ARRAY_EACH (rule, merger->rules) {
+    char *shown = redaction_text(merger->part.redaction, rule->pattern);
+    if (strcmp(shown, rule->pattern) == 0)
+      text_append(&kept, "%s:%s\n", rule->kind, rule->pattern);
+    free(shown);
+  }
+  store_set(merger->part.to, SETTING_SUPPRESSIONS, kept.data);
+  free(kept.data);
+}
+
+static void add_notice(const Merger *merger, const char *text, bool incomplete) {
+  const Part *part = &merger->part;
+  char *shown = redaction_text(part->redaction, text), *line;
+  if (!merger->several)
+    line = memory_copy_string(shown);
+  else if (part->redaction)
+    line = text_format("trace %u: %s", part->shift.part + 1, shown);
+  else
+    line = text_format("%s: %s", store_path(part->from), shown);
+  catalog_add_notice(part->to, 0, line, incomplete);
+  free(line);
+  free(shown);
+}
+
+// Whether a trace is conclusive depends on it alone, so that is settled before it is merged.
+static void merge_remarks(const Merger *merger, const json_t *processes) {
+  json_t *said = json_pack("{s[]s[]}", "reasons", "notices"), *line;
+  remarks_on_trace(said, merger->part.from, processes, false);
+  size_t i;
+  json_array_foreach (json_object_get(said, "reasons"), i, line)
+    add_notice(merger, json_string_value(line), true);
+  json_array_foreach (json_object_get(said, "notices"), i, line)
+    add_notice(merger, json_string_value(line), false);
+  json_decref(said);
+}
+
+static void merge_events(Merger *merger, const json_t *findings) {
+  const Part *part = &merger->part;
+  uint64_t whole_from, evicted_before = store_setting_number(part->from, SETTING_EVICTED_BEFORE);
+  uint64_t left_out =
+      part_copy_events(part, merger->writer, findings, merger->options.latest, &whole_from);
+  if (left_out) {
+    char *text = text_format("%llu routine events were checked, and are left out of this copy",
+                             (unsigned long long)left_out);
+    add_notice(merger, text, false);
+    free(text);
+    evicted_before = whole_from > evicted_before ? whole_from : evicted_before;
+  }
+  merger->evicted += left_out + store_setting_number(part->from, SETTING_EVICTED);
+  if (evicted_before)
+    merger->evicted_before = evicted_before + part->shift.event;
+}
+
+static void merge_findings(Merger *merger, json_t *findings) {
+  size_t i;
+  json_t *finding;
+  json_array_foreach (findings, i, finding) {
+    // Once it is redacted, its rule may no longer match it.
+    if (merger->part.redaction && suppressions_match(&merger->rules, finding))
+      json_object_set_new(finding, "suppressed", json_true());
+    part_adapt(&merger->part, finding);
+  }
+  json_array_extend(merger->findings, findings);
+}
+
+static void merge_memory(Merger *merger) {
+  json_t *memory = stored_memory(merger->part.from);
+  part_adapt(&merger->part, memory);
+  json_array_extend(json_object_get(merger->memory, "devices"), json_object_get(memory, "devices"));
+  uint64_t dropped =
+      (uint64_t)finding_number(merger->memory, "dropped") + finding_number(memory, "dropped");
+  json_object_set_new(merger->memory, "dropped", json_integer((json_int_t)dropped));
+  json_decref(memory);
+}
+
+static void merge_part(Merger *merger) {
+  Part *part = &merger->part;
+  Store *from = part->from;
+  uint64_t events = event_reader_last_id(from);
+  uint64_t most_processes = store_run(from, "SELECT max(id) FROM processes", "");
+  if (events > MOST_EVENTS || most_processes + part->shift.process > MOST_PROCESSES ||
+      store_run(from, "SELECT count(*) FROM processes WHERE id < 1", ""))
+    store_fail(from, "the trace is damaged (its ids are out of range)");
+  json_t *processes = processes_describe(from), *findings = stored_findings(from);
+  merge_remarks(merger, processes);
+  merge_events(merger, findings);
+  part_copy_processes(part, processes);
+  merge_findings(merger, findings);
+  merge_memory(merger);
+  json_decref(processes);
+  json_decref(findings);
+  part->shift.event += events;
+  part->shift.process += most_processes;
+  part->shift.part += store_setting_number(from, SETTING_PARTS) ?: 1;
+}
+
+static void finish(Merger *merger, int64_t origin) {
+  Store *to = merger->part.to;
+  if (merger->several)
+    report_sort_findings(merger->findings, "time_ns");
+  stored_replace_findings(to, merger->findings);
+  char *memory = json_dumps(merger->memory, JSON_COMPACT);
+  store_run(to, "INSERT INTO summaries VALUES ('memory', ?)", "t", memory);
+  free(memory);
+  store_set_number(to, SETTING_STARTED, origin);
+  store_set_number(to, SETTING_EVICTED, (int64_t)merger->evicted);
+  store_set_number(to, SETTING_EVICTED_BEFORE, (int64_t)merger->evicted_before);
+  store_set_number(to, SETTING_PARTS, merger->part.shift.part);
+  store_set_number(to, SETTING_FINISHED, true);
+}
+
+void merge_traces(const Traces *traces, Store *to, MergeOptions options) {
+  Redaction *redaction = options.redact ? redaction_new(traces) : NULL;
+  Merger merger = {.part = {.to = to, .redaction = redaction},
+                   .options = options,
+                   .several = traces->count > 1,
+                   .writer = event_writer_new(to),
+                   .findings = json_array(),
+                   .memory = json_pack("{sis[]si}", "format", 1, "devices", "dropped", 0)};
+  int64_t origin = INT64_MAX;
+  ARRAY_EACH (store, *traces)
+    origin = start_of(*store) < origin ? start_of(*store) : origin;
+  merge_policy(&merger, traces);
+  ARRAY_EACH (store, *traces) {
+    merger.part.from = *store;
+    merger.part.shift.time_ns = start_of(*store) - origin;
+    merge_part(&merger);
+    if (store_error(*store))
+      break;
+  }
+  event_writer_free(merger.writer);
+  finish(&merger, origin);
+  json_decref(merger.findings);
+  json_decref(merger.memory);
+  suppressions_free(&merger.rules);
+  redaction_free(redaction);
+}
+
+bool merge_made_file(const char *path) {
+  Store *store = store_open(path);
+  bool made = store_setting_number(store, SETTING_PARTS);
+  store_close(store);
+  return made;
+}

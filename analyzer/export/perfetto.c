@@ -1,0 +1,271 @@
+#include "analyzer/export/perfetto.h"
+
+#include "analyzer/export/tracks.h"
+#include "analyzer/findings/finding.h"
+#include "analyzer/formats/event_text.h"
+#include "analyzer/model/allocation.h"
+#include "analyzer/report/processes.h"
+#include "analyzer/report/report.h"
+#include "trace/names.h"
+#include "trace/store/event_reader.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// Linux gives no pid from PID_LIMIT on.
+enum { PID_LIMIT = 1 << 22, MOST_OPEN_RANGES = 256 };
+
+// Perfetto needs the slices of a track to nest, so a lane's time never goes back.
+typedef struct {
+  uint64_t track;
+  int64_t now_ns;
+  size_t depth;
+  uint64_t range; // the start-and-end range that it shows, while `depth` is 1
+} Lane;
+
+typedef struct {
+  uint64_t track;
+  Map lanes, counters; // by name
+  Table threads;       // the same lanes as in `lanes`
+  ARRAY(Lane *) range_lanes;
+  Allocations allocations;
+} Owner;
+
+typedef struct {
+  Store *store;
+  Tracks tracks;
+  Table owners, sites, flows; // by process, by stack and by event
+  Accounts accounts;
+  Style style;
+} Timeline;
+
+static void add_owner(Timeline *timeline, uint32_t process, uint32_t pid, const char *name) {
+  Owner *owner = table_obtain(&timeline->owners, process, sizeof *owner);
+  owner->track = tracks_add_process(&timeline->tracks, pid, name);
+  owner->allocations = (Allocations){.process = process, .accounts = &timeline->accounts};
+}
+
+// Perfetto takes two processes with one pid for the same, as two hosts or an exec can give.
+static void add_owners(Timeline *timeline, const json_t *processes) {
+  Table taken = {0};
+  size_t i;
+  json_t *process;
+  json_array_foreach (processes, i, process) {
+    uint32_t pid = (uint32_t)finding_number(process, "pid") % PID_LIMIT;
+    if (!pid || table_put(&taken, pid, timeline))
+      pid = PID_LIMIT + i;
+    char *label = processes_label(process, true);
+    add_owner(timeline, finding_number(process, "process"), pid, label);
+    free(label);
+  }
+  table_clear(&taken, NULL);
+}
+
+// Frees `name`.
+static Lane *lane_called(Timeline *timeline, Owner *owner, char *name) {
+  Lane *lane = map_get(&owner->lanes, name, strlen(name));
+  if (!lane) {
+    lane = memory_new(sizeof *lane);
+    lane->track = tracks_add_lane(&timeline->tracks, owner->track, name);
+    map_put(&owner->lanes, name, strlen(name), lane);
+  }
+  free(name);
+  return lane;
+}
+
+static Lane *thread_lane(Timeline *timeline, Owner *owner, uint32_t tid) {
+  Lane *lane = table_get(&owner->threads, tid);
+  if (!lane) {
+    lane = lane_called(timeline, owner, text_format("thread %u", tid));
+    table_put(&owner->threads, tid, lane);
+  }
+  return lane;
+}
+
+static void step(Timeline *timeline, Lane *lane, TrackStep what, int64_t time_ns,
+                 const char *name) {
+  lane->now_ns = time_ns > lane->now_ns ? time_ns : lane->now_ns;
+  lane->depth += (what == TRACK_BEGIN) - (what == TRACK_END);
+  tracks_step(&timeline->tracks, lane->track, what, lane->now_ns, name);
+}
+
+static Lane *range_lane(Timeline *timeline, Owner *owner, const Event *event, bool opens) {
+  uint64_t id = event_value(event, RANGE_ID);
+  if (!id)
+    return thread_lane(timeline, owner, event->call.tid);
+  ARRAY_EACH (lane, owner->range_lanes)
+    if (opens ? !(*lane)->depth : (*lane)->depth && (*lane)->range == id)
+      return *lane;
+  size_t count = owner->range_lanes.count;
+  if (!opens || count == MOST_OPEN_RANGES)
+    return NULL;
+  ARRAY_PUSH(owner->range_lanes,
+             lane_called(timeline, owner, text_format("ranges %zu", count + 1)));
+  return owner->range_lanes.items[count];
+}
+
+static void write_range(Timeline *timeline, Owner *owner, const Event *event) {
+  bool opens = event->call.operation == OP_RANGE_PUSH;
+  Lane *lane = range_lane(timeline, owner, event, opens);
+  if (!lane || (!opens && !lane->depth))
+    return;
+  lane->range = event_value(event, RANGE_ID);
+  step(timeline, lane, opens ? TRACK_BEGIN : TRACK_END, event->time_ns, opens ? event->text : NULL);
+}
+
+// Given the time 0, each ends with the last thing that its lane showed.
+static void close_ranges(Timeline *timeline, Owner *owner, int64_t time_ns) {
+  MAP_EACH (entry, &owner->lanes)
+    for (Lane *lane = map_value(entry); lane->depth;)
+      step(timeline, lane, TRACK_END, time_ns, NULL);
+}
+
+static void close_all_ranges(Timeline *timeline, int64_t time_ns) {
+  size_t position = 0;
+  for (Owner *owner; (owner = table_next(&timeline->owners, &position));)
+    close_ranges(timeline, owner, time_ns);
+}
+
+static const char *site_of_stack(Timeline *timeline, uint32_t stack) {
+  char *site = table_get(&timeline->sites, stack);
+  if (!site) {
+    site = event_text_site(timeline->store, stack, &timeline->style);
+    table_put(&timeline->sites, stack, site);
+  }
+  return site;
+}
+
+static void add_arguments(Timeline *timeline, const Event *event) {
+  Tracks *tracks = &timeline->tracks;
+  Operation operation = event->call.operation;
+  uintptr_t flow = (uintptr_t)table_get(&timeline->flows, event->id);
+  tracks_number(tracks, "event", event->id);
+  tracks_text(tracks, "at", site_of_stack(timeline, event->call.stack));
+  tracks_text(tracks, "kernel", catalog_kernel(timeline->store, event->call.kernel)->name);
+  if (operation == OP_COPY || operation == OP_MEMSET || operation == OP_ALLOCATE)
+    tracks_number(tracks, "bytes", event_value(event, 0));
+  if (!call_succeeded(&event->call))
+    tracks_text(tracks, "result",
+                event->call.result ? name_of_result(event->call.result, &(Name){0})
+                                   : "never returned");
+  if (flow)
+    tracks_flow(tracks, flow);
+}
+
+static void write_call(Timeline *timeline, Owner *owner, const Event *event) {
+  const Call *call = &event->call;
+  const char *name = event_text_name(timeline->store, event);
+  Lane *thread = thread_lane(timeline, owner, call->tid);
+  add_arguments(timeline, event);
+  if (call->flags & CALL_NOTE) {
+    step(timeline, thread, TRACK_INSTANT, event->time_ns, name);
+    return;
+  }
+  step(timeline, thread, TRACK_BEGIN, event->time_ns, name);
+  step(timeline, thread, TRACK_END, event->time_ns + event->duration_ns, NULL);
+  bool queues = call->operation == OP_LAUNCH || call->operation == OP_GRAPH_LAUNCH ||
+                call->operation == OP_COPY || call->operation == OP_MEMSET;
+  if (!queues || call->result || call->flags & CALL_DEFERRED)
+    return;
+  const char *kernel = catalog_kernel(timeline->store, call->kernel)->name;
+  Lane *stream = lane_called(timeline, owner,
+                             text_format("%s %s (queued)", name_of_device(call->device).text,
+                                         event_text_stream(call).text));
+  tracks_step(&timeline->tracks, stream->track, TRACK_INSTANT, event->time_ns,
+              *kernel ? kernel : name);
+}
+
+static void write_memory(Timeline *timeline, Owner *owner, const Event *event) {
+  const Pointer *subject = event_pointer(event, ROLE_SUBJECT);
+  if (!subject || !call_succeeded(&event->call))
+    return;
+  allocations_apply(&owner->allocations, event, 0);
+  int device = subject->kind == POINTER_PINNED ? DEVICE_HOST : subject->device;
+  const Account *account = allocations_account(&owner->allocations, device);
+  if (!account)
+    return;
+  uintptr_t track = (uintptr_t)map_get_number(&owner->counters, device);
+  if (!track) {
+    char *name = text_format("%s memory", device < 0 ? "pinned" : name_of_device(device).text);
+    track = tracks_add_byte_counter(&timeline->tracks, owner->track, name);
+    map_put_number(&owner->counters, device, (void *)track);
+    free(name);
+  }
+  tracks_count(&timeline->tracks, track, event->time_ns, account->live);
+}
+
+static void write_event(Timeline *timeline, Owner *owner, const Event *event) {
+  Operation operation = event->call.operation;
+  if (operation == OP_RANGE_PUSH || operation == OP_RANGE_POP)
+    write_range(timeline, owner, event);
+  else if (!(event->call.flags & CALL_NOTE) || table_get(&timeline->flows, event->id))
+    write_call(timeline, owner, event);
+  if (operation == OP_ALLOCATE || operation == OP_FREE)
+    write_memory(timeline, owner, event);
+  else if (operation == OP_EXIT)
+    close_ranges(timeline, owner, event->time_ns);
+}
+
+// A finding's events, from the making of its buffer to the call that reported it, share a flow.
+static void write_finding(Timeline *timeline, const json_t *finding, uintptr_t flow) {
+  Owner *owner = table_get(&timeline->owners, finding_number(finding, "process"));
+  if (!owner)
+    return;
+  size_t i;
+  json_t *id;
+  table_put(&timeline->flows, finding_number(finding, "event"), (void *)flow);
+  json_array_foreach (json_object_get(finding, "evidence"), i, id)
+    table_put(&timeline->flows, json_integer_value(id), (void *)flow);
+  Lane *lane = lane_called(timeline, owner, memory_copy_string("findings"));
+  static const char *const keys[] = {"severity", "kind", "advice"};
+  for (i = 0; i < COUNT_OF(keys); i++)
+    tracks_text(&timeline->tracks, keys[i], finding_text(finding, keys[i]));
+  tracks_number(&timeline->tracks, "event", finding_number(finding, "event"));
+  tracks_step(&timeline->tracks, lane->track, TRACK_INSTANT,
+              finding_number(finding, "time_ns") & INT64_MAX, finding_text(finding, "summary"));
+}
+
+static void free_owner(void *value) {
+  Owner *owner = value;
+  allocations_free(&owner->allocations);
+  map_clear(&owner->lanes, free);
+  map_clear(&owner->counters, NULL);
+  table_clear(&owner->threads, NULL);
+  free(owner->range_lanes.items);
+  free(owner);
+}
+
+static void write_events(Timeline *timeline) {
+  uint64_t previous = 0;
+  int64_t latest_ns = 0;
+  EventReader *reader = event_reader_new(timeline->store, 0);
+  for (const Event *event; !ferror(timeline->tracks.out) && (event = event_reader_next(reader));) {
+    // The ends of open ranges may have been evicted.
+    if (event->id != previous + 1)
+      close_all_ranges(timeline, 0);
+    previous = event->id;
+    latest_ns = event->time_ns > latest_ns ? event->time_ns : latest_ns;
+    Owner *owner = table_get(&timeline->owners, event->process);
+    if (owner)
+      write_event(timeline, owner, event);
+  }
+  event_reader_free(reader);
+  close_all_ranges(timeline, latest_ns);
+}
+
+void perfetto_write(FILE *out, Store *store) {
+  Timeline timeline = {store};
+  json_t *report = report_build(&store, 1, &(ReportOptions){0}), *finding;
+  tracks_open(&timeline.tracks, out);
+  add_owners(&timeline, json_object_get(report, "processes"));
+  size_t i;
+  json_array_foreach (json_object_get(report, "findings"), i, finding)
+    write_finding(&timeline, finding, i + 1);
+  write_events(&timeline);
+  tracks_close(&timeline.tracks);
+  table_clear(&timeline.owners, free_owner);
+  table_clear(&timeline.sites, free);
+  table_clear(&timeline.flows, NULL);
+  accounts_free(&timeline.accounts);
+  json_decref(report);
+}

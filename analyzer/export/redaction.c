@@ -1,0 +1,224 @@
+#include "analyzer/export/redaction.h"
+
+#include "analyzer/export/scrub.h"
+#include "analyzer/findings/finding.h"
+#include "base/text.h"
+#include "trace/definition.h"
+
+#include <ctype.h>
+#include <pwd.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+// A shorter value, such as "0,1" or "LAZY", says nothing once its variable's name is gone.
+enum { SHORTEST_PRIVATE_VALUE = 8 };
+
+static const char user_stand_in[] = "USER", command_stand_in[] = "PROGRAM";
+
+struct Redaction {
+  Scrubber scrubber;
+  ARRAY(char *) commands;
+  size_t hosts, gpus;
+};
+
+static bool is_among(const char *word, const char *const *list) {
+  while (*list && strcmp(word, *list) != 0)
+    list++;
+  return *list;
+}
+
+static void learn_account(Redaction *redaction, const char *name, const char *home) {
+  scrub_add_name(&redaction->scrubber, name ? name : "", user_stand_in);
+  if (home && *home == '/' && strchr(home + 1, '/'))
+    scrub_add_name(&redaction->scrubber, home, "~");
+}
+
+static void learn_user(Redaction *redaction, uid_t id) {
+  const struct passwd *account = getpwuid(id);
+  if (account)
+    learn_account(redaction, account->pw_name, account->pw_dir);
+}
+
+// A trace names no user, but home folders are named after them.
+static void learn_homes(Redaction *redaction, const char *text) {
+  static const char *const parents[] = {"/home/", "/homes/", "/users/", "/user/"};
+  for (size_t i = 0; i < COUNT_OF(parents); i++)
+    for (const char *at = text; (at = strcasestr(at, parents[i]));) {
+      at += strlen(parents[i]);
+      char *name = text_format("%.*s", (int)strcspn(at, "/\\ \t\r\n\"'`()[]{}<>,;:$%"), at);
+      // Sites with many users sort them into folders such as /home/a/ and /home/07/.
+      if (strlen(name) > 2 || isalpha((unsigned char)name[!!*name]))
+        scrub_add_name(&redaction->scrubber, name, user_stand_in);
+      free(name);
+    }
+}
+
+static void learn_host(Redaction *redaction, const char *name) {
+  char *stand_in = text_format("HOST%zu", redaction->hosts + 1);
+  char *first_label = text_format("%.*s", (int)strcspn(name, "."), name);
+  redaction->hosts += scrub_add_name(&redaction->scrubber, name, stand_in);
+  if (!isdigit((unsigned char)*first_label))
+    scrub_add_name(&redaction->scrubber, first_label, stand_in);
+  free(first_label);
+  free(stand_in);
+}
+
+static void learn_gpu(Redaction *redaction, const char *uuid) {
+  char *stand_in = text_format("GPU-%zu", redaction->gpus + 1);
+  redaction->gpus += scrub_add_name(&redaction->scrubber, uuid, stand_in);
+  free(stand_in);
+}
+
+// A command of one word, such as "python", is also an ordinary word.
+static void learn_command(Redaction *redaction, const char *command) {
+  const char *arguments = strchr(command, ' ');
+  ARRAY_PUSH(redaction->commands, memory_copy_string(command));
+  if (!arguments++)
+    return;
+  scrub_add_phrase(&redaction->scrubber, command, command_stand_in);
+  if (strchr(arguments, ' ') && strlen(arguments) >= SHORTEST_PRIVATE_VALUE)
+    scrub_add_phrase(&redaction->scrubber, arguments, "ARGUMENTS");
+}
+
+static void learn_variable(Redaction *redaction, const char *value) {
+  if (strlen(value) >= SHORTEST_PRIVATE_VALUE)
+    scrub_add_name(&redaction->scrubber, value, "VALUE");
+}
+
+// In running text a path ends at a space, unless it is known whole.
+static void learn_folder(Redaction *redaction, const char *folder) {
+  scrub_add_folder(&redaction->scrubber, folder);
+  if (strchr(folder, ' '))
+    scrub_add_phrase(&redaction->scrubber, folder, "...");
+}
+
+static void learn_file(Redaction *redaction, const char *path) {
+  const char *name = strrchr(path, '/');
+  char *folder = text_format("%.*s", name ? (int)(name - path) : 0, path);
+  if (*folder == '/' && strchr(folder, ' '))
+    scrub_add_phrase(&redaction->scrubber, folder, "...");
+  free(folder);
+}
+
+static const struct {
+  const char *sql;
+  void (*learn)(Redaction *redaction, const char *text);
+} sources[] = {
+    {"SELECT value FROM settings WHERE key = '" SETTING_HOST "'", learn_host},
+    {"SELECT value FROM facts WHERE key = '" FACT_HOST "'", learn_host},
+    {"SELECT uuid FROM devices", learn_gpu},
+    {"SELECT value FROM settings WHERE key = '" SETTING_COMMAND "'", learn_command},
+    {"SELECT DISTINCT value FROM facts WHERE key = '" FACT_COMMAND "'", learn_command},
+    {"SELECT value FROM facts WHERE key LIKE 'env.%'", learn_variable},
+    {"SELECT value FROM facts WHERE key = '" FACT_FOLDER "'", learn_folder},
+    {"SELECT value FROM facts WHERE key = '" FACT_EXECUTABLE "'", learn_file},
+    {"SELECT file FROM frames UNION SELECT module FROM frames UNION SELECT library FROM kernels",
+     learn_file},
+    {"SELECT file FROM frames UNION SELECT module FROM frames UNION SELECT source FROM frames "
+     "UNION SELECT library FROM kernels UNION SELECT value FROM facts "
+     "UNION SELECT value FROM settings UNION SELECT text FROM notices "
+     "UNION SELECT document FROM finding_rows UNION SELECT text FROM shapes "
+     "UNION SELECT name FROM allocation_rows UNION SELECT text FROM event_rows WHERE text NOTNULL",
+     learn_homes},
+};
+
+Redaction *redaction_new(const Traces *traces) {
+  Redaction *redaction = memory_new(sizeof *redaction);
+  ARRAY_EACH (store, *traces) {
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+      for (sqlite3_stmt *row = store_query(*store, sources[i].sql, ""); store_step(*store, row);)
+        sources[i].learn(redaction, store_text(row, 0));
+    struct stat file;
+    if (stat(store_path(*store), &file) == 0)
+      learn_user(redaction, file.st_uid);
+  }
+  learn_user(redaction, geteuid());
+  learn_account(redaction, getenv("USER"), getenv("HOME"));
+  learn_account(redaction, getenv("LOGNAME"), NULL);
+  learn_account(redaction, getenv("SUDO_USER"), NULL);
+  return redaction;
+}
+
+void redaction_free(Redaction *redaction) {
+  if (!redaction)
+    return;
+  scrub_free(&redaction->scrubber);
+  ARRAY_EACH (command, redaction->commands)
+    free(*command);
+  free(redaction->commands.items);
+  free(redaction);
+}
+
+char *redaction_text(const Redaction *redaction, const char *text) {
+  return redaction ? scrub_text(&redaction->scrubber, text) : memory_copy_string(text);
+}
+
+char *redaction_path(const Redaction *redaction, const char *path) {
+  return redaction ? scrub_path(&redaction->scrubber, path) : memory_copy_string(path);
+}
+
+char *redaction_fact(const Redaction *redaction, const char *key, const char *value) {
+  static const char *const kept[] = {FACT_HOST,          FACT_LOCATE, FACT_PYTHON, FACT_TORCH,
+                                     FACT_TORCH_DEVICES, "driver",    "kernel",    NULL};
+  return !redaction || is_among(key, kept) ? redaction_text(redaction, value) : NULL;
+}
+
+// The next command to run often ends in the program's own. One that is not understood goes.
+static char *redact_next_command(const Redaction *redaction, const char *next) {
+  static const char *const harmless[] = {"devtrace doctor", "nvidia-smi -q", NULL};
+  size_t length = strlen(next), shortest = length;
+  ARRAY_EACH (command, redaction->commands) {
+    size_t own = strlen(*command);
+    if (own && own <= length && strcmp(next + length - own, *command) == 0 &&
+        length - own < shortest)
+      shortest = length - own;
+  }
+  if (shortest == length)
+    return is_among(next, harmless) ? memory_copy_string(next) : NULL;
+  char *rest = text_format("%.*s%s", (int)shortest, next, command_stand_in);
+  char *redacted = redaction_text(redaction, rest);
+  free(rest);
+  return redacted;
+}
+
+// NULL when the value must go.
+static char *redact_value(const Redaction *redaction, const char *key, const char *value) {
+  // These hold devtrace's own words, which a user called "error" must not change.
+  static const char *const fixed[] = {"kind",     "severity", "confidence", "api",
+                                      "language", "result",   "device",     NULL};
+  static const char *const paths[] = {"file", "module", "library", NULL};
+  if (is_among(key, fixed) && !strpbrk(value, " /"))
+    return memory_copy_string(value);
+  if (strcmp(key, "command") == 0)
+    return redact_next_command(redaction, value);
+  return is_among(key, paths) ? redaction_path(redaction, value) : redaction_text(redaction, value);
+}
+
+// Returns whether the value may stay.
+static bool redact_member(const Redaction *redaction, const char *key, json_t *value) {
+  if (!json_is_string(value)) {
+    redaction_json(redaction, value);
+    return true;
+  }
+  char *text = redact_value(redaction, key, json_string_value(value));
+  bool stays = text && json_string_set(value, text) == 0;
+  free(text);
+  return stays;
+}
+
+void redaction_json(const Redaction *redaction, json_t *document) {
+  if (!redaction)
+    return;
+  const char *key;
+  json_t *value;
+  void *next;
+  json_object_foreach_safe(document, next, key, value) {
+    if (!redact_member(redaction, key, value))
+      json_object_del(document, key);
+  }
+  for (size_t i = json_array_size(document); i-- > 0;)
+    if (!redact_member(redaction, "", json_array_get(document, i)))
+      json_array_remove(document, i);
+}

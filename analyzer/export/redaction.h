@@ -1,0 +1,21 @@
+// What a copy for strangers must not hold: who and where its owners are, their command lines and
+// their environment. Each function also takes NULL, and then changes nothing.
+#pragma once
+
+#include "analyzer/recorder/traces.h"
+
+#include <jansson.h>
+
+typedef struct Redaction Redaction;
+
+// Learns the names from the traces, from their files' owners and from the present account.
+Redaction *redaction_new(const Traces *traces);
+void redaction_free(Redaction *redaction);
+
+// The caller frees these three.
+char *redaction_text(const Redaction *redaction, const char *text);
+char *redaction_path(const Redaction *redaction, const char *path);
+// NULL for a fact that is left out.
+char *redaction_fact(const Redaction *redaction, const char *key, const char *value);
+// Changes a finding, or any other document with stacks, in place.
+void redaction_json(const Redaction *redaction, json_t *document);
