@@ -6,5 +6,3 @@ target_link_libraries(shim PRIVATE journal image devtrace_header cuda_headers Th
 # handlers behind.
 target_link_options(shim PRIVATE LINKER:-z,now,-z,nodelete,-z,noexecstack,--no-undefined
                     LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
-
-add_subdirectory(torch)

@@ -167,6 +167,11 @@ bool session_join(void) {
   return session_active();
 }
 
+void session_decline(void) {
+  Membership not_yet = MEMBER_NOT_YET;
+  atomic_compare_exchange_strong(&member.membership, &not_yet, MEMBER_NO_MORE);
+}
+
 bool session_active(void) {
   return atomic_load_explicit(&member.membership, memory_order_acquire) == MEMBER_ACTIVE;
 }

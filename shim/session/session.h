@@ -10,6 +10,8 @@
 // Joins the trace of `devtrace run` or of a parent, or else starts a recorder. After the first
 // time it only reads a flag. False means that calls are to pass through unrecorded.
 bool session_join(void);
+// Keeps a process that has not joined from ever doing so.
+void session_decline(void);
 // Whether this process is recording now. It starts nothing.
 bool session_active(void);
 

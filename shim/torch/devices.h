@@ -8,7 +8,7 @@
 // c10::Device, as it is passed in a register: its type in the low byte, then its index or -1.
 typedef uint16_t TorchDevice;
 
-enum { TORCH_CPU = 0, TORCH_CUDA = 1, TORCH_META = 9, TORCH_DEVICE_NAME_SIZE = 40 };
+enum { TORCH_CPU = 0, TORCH_CUDA = 1, TORCH_META = 9, TORCH_DEVICE_NAME_SIZE = 48 };
 
 static inline int torch_device_type(TorchDevice device) {
   return (int8_t)device;

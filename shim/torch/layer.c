@@ -3,6 +3,7 @@
 #include "shim/python/peek.h"
 #include "shim/python/stack.h"
 #include "shim/session/session.h"
+#include "shim/support/export.h"
 #include "shim/support/thread.h"
 #include "shim/torch/messages.h"
 #include "shim/torch/native.h"
@@ -14,7 +15,7 @@ enum { MESSAGE_SIZE = 2048 };
 
 _Atomic LayerState layer_state;
 
-static atomic_bool loaded;
+static atomic_bool loaded, without_trace;
 // What the package does to tensors, and the errors that it meets, are not the program's.
 static THREAD_LOCAL bool inside;
 
@@ -106,8 +107,15 @@ static void watch_exception(PyObject *type) {
   PYTHON_MEMBER(void *, type, TYPE_VECTORCALL) = NULL; // a short cut around the slot, from 3.14 on
 }
 
+// For python/devtrace/, which loads the shim into a running notebook. From there it would see only
+// some of the CUDA calls, so it records none, and the notebook asks the package for the findings.
+EXPORTED void devtrace_watch_torch_only(void) {
+  without_trace = true;
+  session_decline();
+}
+
 static bool start_package(const Python *python) {
-  if (!session_join() || !package_load(python))
+  if (!(without_trace || session_join()) || !package_load(python))
     return false;
   python_stack_define(0); // names the version, and says so if its frames cannot be read
   if (python->layout) {

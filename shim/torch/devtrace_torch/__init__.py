@@ -5,13 +5,13 @@ It runs inside someone else's program, so it calls none of that program's code a
 objects. What explains a refusal is imported only when there is one.
 """
 
-from . import ending, progress, selftest
+from . import ending, fallback, progress, selftest
 from .fallback import cuda_absent
-from .notes import take_findings
+from .notes import Finding
 from .refusals import refused
 from .tensors import torch
 
-__all__ = ["cuda_absent", "refused", "set_frame_hook", "start", "take_findings"]
+__all__ = ["cell_ended", "cuda_absent", "refused", "set_frame_hook", "start"]
 
 set_frame_hook = torch._C._dynamo.eval_frame.set_eval_frame
 
@@ -20,4 +20,12 @@ def start() -> bool:
     selftest.run()
     ending.watch()
     progress.watch()
+    fallback.watch()
     return True
+
+
+def cell_ended(error: BaseException | None) -> tuple[list[Finding], list[str]]:
+    """For a notebook: the findings and notices since the last cell, given how this one ended."""
+    from . import cell
+
+    return cell.report(error)

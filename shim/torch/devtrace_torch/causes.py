@@ -165,9 +165,10 @@ def _is_from_disk(created: Stack) -> bool:
 
 
 def _is_from_worker(created: Stack) -> bool:
-    return any(frame.is_in_torch("multiprocessing/reductions.py") for frame in created) and any(
-        frame.is_in_torch("utils/data/") for frame in created
-    )
+    """Unpickled by a loader, or copied from that by the thread that pins its workers' batches."""
+    loader = [frame.function for frame in created if frame.is_in_torch("utils/data/")]
+    unpickled = any(frame.is_in_torch("multiprocessing/reductions.py") for frame in created)
+    return "_pin_memory_loop" in loader or (unpickled and bool(loader))
 
 
 def _loaded(stray: Stray) -> Cause | None:

@@ -67,25 +67,26 @@ def _post_mortem(error: BaseException) -> notes.Finding | None:
     return mismatch.finding(aspect, message, operands.from_variables(frames, _stack(error)))
 
 
-def _died_of(error: BaseException, whole_program: bool) -> None:
-    with undisturbed():
-        chain = _chain(error)
-        note: notes.Finding = {
-            "outcome": "died" if whole_program else "thread died",
-            "text": "\n".join(text_of(link)[-_LONGEST_TEXT:] for link in chain),
-            "places": [str(stacks.user_frame(_stack(link))) for link in chain],
-        }
-        if unseen := next(filter(None, map(_post_mortem, reversed(chain))), None):
-            note["finding"] = unseen
-        notes.send(note)
+def death_note(error: BaseException) -> notes.Finding:
+    """What it takes to match an uncaught exception with the refusal behind it."""
+    chain = _chain(error)
+    note: notes.Finding = {
+        "text": "\n".join(text_of(link)[-_LONGEST_TEXT:] for link in chain),
+        "places": [str(stacks.user_frame(_stack(link))) for link in chain],
+    }
+    if unseen := next(filter(None, map(_post_mortem, reversed(chain))), None):
+        note["finding"] = unseen
+    return note
 
 
 def _tell(error: object, whole_program: bool) -> None:
     try:
         if isinstance(error, BaseException) and not isinstance(error, SystemExit):
-            _died_of(error, whole_program)
+            outcome = "died" if whole_program else "thread died"
+            with undisturbed():
+                notes.send(death_note(error) | {"outcome": outcome})
     except Exception as failure:
-        native.notice(f"devtrace could not examine an uncaught exception: {failure!r}", True)
+        notes.notice(f"devtrace could not examine an uncaught exception: {failure!r}", True)
 
 
 def watch() -> None:

@@ -1,29 +1,53 @@
 """Says so when the program asked for CUDA and was told that there is none."""
 
+import functools
 import os
 import sys
+from types import FrameType
 
-from . import native, notes, stacks
+from . import notes, stacks
+from .tensors import torch
+
+_told = False
+
+
+def _tell(question: FrameType | None, cause: str) -> bool:
+    """PyTorch asks for itself at every optimizer step, and libraries ask as they are imported.
+    Neither shows that the program wanted a GPU."""
+    global _told
+    if _told or not question or question.f_code.co_name != "is_available" or not question.f_back:
+        return _told
+    asker = question.f_back.f_code.co_filename
+    if asker.startswith(stacks.TORCH_FOLDER):
+        return False
+    stack = stacks.places(stacks.outward(question))
+    if stacks.is_library(asker) and any(f.file.startswith("<frozen importlib") for f in stack):
+        return False
+    notes.notice(
+        f"CUDA failed to start{cause}: torch.cuda.is_available() was False at "
+        f"{stacks.user_frame(stack)}, so work meant for a GPU fell back to the CPU"
+    )
+    _told = True
+    return True
 
 
 def cuda_absent() -> bool:
-    """PyTorch has just counted no CUDA device. Returns whether that was worth a notice.
-
-    PyTorch asks for itself in every run, and libraries ask as they are imported. Neither shows
-    that the program wanted a GPU.
-    """
-    stack = stacks.places(stacks.outward(sys._getframe(0).f_back))
-    if len(stack) < 2 or stack[0].function != "is_available" or stack[1].is_in_torch(""):
-        return False
-    importing = any(frame.file.startswith("<frozen importlib") for frame in stack)
-    if importing and stacks.is_library(stack[1].file):
-        return False
+    """PyTorch has just counted no CUDA device. Returns whether the user has been told."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     cause = "" if visible is None else f' (CUDA_VISIBLE_DEVICES is "{visible}")'
-    native.notice(
-        notes.storable(
-            f"CUDA failed to start{cause}: torch.cuda.is_available() was False at "
-            f"{stacks.user_frame(stack)}, so work meant for a GPU fell back to the CPU"
-        )
-    )
-    return True
+    return _tell(sys._getframe(0).f_back, cause)
+
+
+def watch() -> None:
+    """A build without CUDA answers without counting, so no hook hears the question."""
+    is_compiled = torch.cuda._is_compiled
+    if is_compiled():
+        return
+
+    @functools.wraps(is_compiled)
+    def answer() -> bool:
+        if not torch.compiler.is_compiling():
+            _tell(sys._getframe(1), f" (PyTorch {torch.__version__} was built without it)")
+        return False
+
+    torch.cuda._is_compiled = answer

@@ -155,6 +155,10 @@ def finding(aspect: str, message: str, refusal: Refusal) -> Finding:
     return {key: value for key, value in found.items() if value}
 
 
+def forget() -> None:
+    _known.clear()
+
+
 def report(aspect: str, message: str, refusal: Refusal) -> None:
     made_at = [births.of(value).created for value in refusal.values]
     key = (message, refusal.stack, *made_at)

@@ -8,7 +8,11 @@ from . import native
 
 Finding = dict[str, object]
 
-_latest: collections.deque[Finding] = collections.deque(maxlen=16)
+MOST_KEPT = 32
+
+# For a notebook, which has no trace to read them from. The latest of each site, with its count.
+_findings: collections.OrderedDict[object, tuple[Finding, int]] = collections.OrderedDict()
+_notices: collections.deque[str] = collections.deque(maxlen=16)
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -30,7 +34,10 @@ def send(note: Finding) -> None:
 
 
 def send_finding(finding: Finding, repeat: bool = False) -> None:
-    _latest.append(finding)
+    _, count = _findings.pop(finding["site"], (None, 0))
+    _findings[finding["site"]] = (finding, count + 1)
+    if len(_findings) > MOST_KEPT:
+        _findings.popitem(last=False)
     if repeat:
         send({"repeat": finding["site"]})
     else:
@@ -38,9 +45,13 @@ def send_finding(finding: Finding, repeat: bool = False) -> None:
         native.settle()
 
 
-def take_findings() -> list[Finding]:
-    """The findings since the last call, oldest first, for a notebook to show under its cell.
+def notice(text: str, incomplete: bool = False) -> None:
+    _notices.append(text)
+    native.notice(storable(text), incomplete)
 
-    They have no severity: whether the program survives is not known yet.
-    """
-    return [_latest.popleft() for _ in range(len(_latest))]
+
+def take() -> tuple[list[Finding], list[str]]:
+    """The findings and notices since the last call, oldest first."""
+    taken = [_findings.popitem(last=False)[1] for _ in range(len(_findings))]
+    findings = [finding | {"count": count} for finding, count in taken]
+    return findings, [_notices.popleft() for _ in range(len(_notices))]

@@ -70,6 +70,10 @@ def _counting(iterate: Callable[[object], object]) -> Callable[[object], object]
     return __iter__
 
 
+def position() -> list[str]:
+    return [f"{word} {number}" for word, number in (("pass", _pass), ("step", _step)) if number]
+
+
 def watch() -> None:
     sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(_count_step)
     loader = torch.utils.data.DataLoader

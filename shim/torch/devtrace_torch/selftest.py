@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from types import FrameType
 
-from . import births, bytecode, native, refusals
+from . import births, bytecode, native, notes, refusals
 from .tensors import torch, undisturbed
 
 
@@ -100,6 +100,6 @@ def run() -> None:
         (bytecode.operands_trusted, "operands are guessed from variables"),
     ):
         if not works:
-            native.notice(f"devtrace's self-test on PyTorch {version} failed in part, so {loss}")
+            notes.notice(f"devtrace's self-test on PyTorch {version} failed in part, so {loss}")
     if refusals_seen:
         native.watching(version)

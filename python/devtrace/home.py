@@ -1,0 +1,19 @@
+"""Where the rest of devtrace is installed."""
+
+from pathlib import Path
+
+
+def library_path() -> Path:
+    """libdevtrace.so: inside this package in a wheel, and above it in an installed tree."""
+    package = Path(__file__).resolve().parent
+    places = [
+        package / "prefix/lib/libdevtrace.so",
+        *(up / "libdevtrace.so" for up in package.parents[2:3]),
+    ]
+    for place in places:
+        if place.is_file():
+            return place
+    raise FileNotFoundError(
+        f"libdevtrace.so is not at {' or '.join(map(str, places))}. Install cuda-devtrace, or put "
+        "a build's lib/devtrace/python on PYTHONPATH."
+    )
