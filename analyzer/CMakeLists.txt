@@ -1,5 +1,6 @@
 pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(libdw REQUIRED IMPORTED_TARGET libdw libelf)
+find_package(Iconv REQUIRED)
 find_library(DEVTRACE_DEMANGLER iberty REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS */*.c)
@@ -9,6 +10,7 @@ target_link_libraries(
   analyzer PUBLIC base image journal_reader store sim_spec cuda_headers devtrace_header PkgConfig::jansson
                   PkgConfig::libdw "${DEVTRACE_DEMANGLER}" m ${CMAKE_DL_LIBS})
 devtrace_embed(analyzer manual_completion_logic manual/completion.bash)
+target_link_libraries(analyzer PRIVATE Iconv::Iconv)
 
 add_executable(devtrace main.c)
 target_link_libraries(devtrace PRIVATE analyzer)

@@ -9,6 +9,8 @@ set(CMAKE_INCLUDE_PATH "${environment}/include" CACHE PATH "")
 set(CMAKE_LIBRARY_PATH "${environment}/lib" CACHE PATH "")
 # conda-forge lacks the headers of uthash and the demangler. They come from the system, last.
 set(CMAKE_C_FLAGS "-isystem \"${environment}/include\" -idirafter /usr/include" CACHE STRING "")
+# A function that is newer than glibc 2.28 then fails here, and not on a user's machine.
+set(CMAKE_SHARED_LINKER_FLAGS -Wl,--no-undefined CACHE STRING "")
 # The engine and the selftest ask for line tables themselves.
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -DNDEBUG" CACHE STRING "")
 set(DEVTRACE_DEMANGLER /usr/lib/x86_64-linux-gnu/libiberty.a CACHE FILEPATH "")

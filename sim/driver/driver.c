@@ -71,9 +71,12 @@ void driver_wait(pthread_cond_t *condition) {
 }
 
 void driver_wait_briefly(pthread_cond_t *condition) {
-  uint64_t end = driver_nanoseconds() + BRIEF_NANOSECONDS;
-  struct timespec until = {end / NANOSECONDS_PER_SECOND, end % NANOSECONDS_PER_SECOND};
-  pthread_cond_clockwait(condition, &lock, CLOCK_MONOTONIC, &until);
+  // By the wall clock, since glibc 2.28 has no pthread_cond_clockwait.
+  struct timespec now;
+  clock_gettime(CLOCK_REALTIME, &now);
+  long end = now.tv_nsec + BRIEF_NANOSECONDS;
+  struct timespec until = {now.tv_sec + end / NANOSECONDS_PER_SECOND, end % NANOSECONDS_PER_SECOND};
+  pthread_cond_timedwait(condition, &lock, &until);
 }
 
 void driver_yield(void) {
