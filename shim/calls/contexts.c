@@ -66,6 +66,16 @@ static void leave_destroy(Traced *call) {
 
 const Decoder decode_context_destroy = {OP_CONTEXT_DESTROY, enter_destroy, leave_destroy};
 
+// PyCUDA ends its contexts so. The context was current, and is popped only with its last user.
+static void leave_detach(Traced *call) {
+  CUcontext current;
+  if (succeeded(call) && DRIVER(current_context, &current) == CUDA_SUCCESS &&
+      (uintptr_t)current != argument(call, 0))
+    context_went(call);
+}
+
+const Decoder decode_context_detach = {OP_CONTEXT_DESTROY, enter_destroy, leave_detach};
+
 static bool primary_is_active(int ordinal) {
   unsigned flags;
   int active = 0;

@@ -177,7 +177,7 @@ int dispatch(unsigned stub, Arguments *arguments, const uint64_t *stack) {
     return CUDA_ERROR_NO_DEVICE;
   unsigned number = stub % MACHINE_STUB_DIRECT;
   const DriverTarget *target = &driver_targets[number];
-  void *function = stub >= MACHINE_STUB_DIRECT ? target->own : target->next;
+  void *function = stub >= MACHINE_STUB_DIRECT ? target->direct : target->next;
   if (!function)
     return CUDA_ERROR_NOT_FOUND;
   machine_take_stack_words(arguments, stack);

@@ -143,6 +143,10 @@ Stream *stream_made(uint64_t handle, Context *context) {
   return adopt_stream(handle, context);
 }
 
+static uint64_t per_thread_key(const Context *context, uint32_t tid) {
+  return (uint64_t)context->number << 32 | tid;
+}
+
 Stream *stream_find(uint64_t handle, Context *current) {
   if (handle == STREAM_LEGACY)
     return current ? &current->legacy : NULL;
@@ -152,7 +156,7 @@ Stream *stream_find(uint64_t handle, Context *current) {
   }
   if (!current)
     return NULL;
-  uint64_t key = (uint64_t)current->number << 32 | thread_id();
+  uint64_t key = per_thread_key(current, thread_id());
   Stream *stream = table_find(&per_thread_streams, LOCK_HANDLES, key);
   return stream ? stream : add_stream(&per_thread_streams, key, handle, current);
 }
@@ -161,5 +165,19 @@ void stream_ended(Stream *stream) {
   lock_take(LOCK_HANDLES);
   if (table_remove(&streams, stream->handle))
     shelve(stream);
+  lock_release(LOCK_HANDLES);
+}
+
+void streams_end_with_thread(uint32_t tid, void (*end)(Stream *stream)) {
+  lock_take(LOCK_HANDLES);
+  for (size_t i = 0; contexts.entries && i < (size_t)1 << contexts.bits; i++) {
+    const Context *context = contexts.entries[i].value;
+    Stream *stream =
+        context ? table_remove(&per_thread_streams, per_thread_key(context, tid)) : NULL;
+    if (stream) {
+      end(stream);
+      shelve(stream);
+    }
+  }
   lock_release(LOCK_HANDLES);
 }

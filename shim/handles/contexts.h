@@ -45,3 +45,5 @@ Stream *stream_find(uint64_t handle, Context *current);
 // `context` may be NULL, and the driver is then asked.
 Stream *stream_made(uint64_t handle, Context *context);
 void stream_ended(Stream *stream);
+// Forgets a thread's own default streams, after showing each to `end`, which must take no lock.
+void streams_end_with_thread(uint32_t tid, void (*end)(Stream *stream));

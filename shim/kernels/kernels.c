@@ -2,65 +2,125 @@
 
 #include "shim/handles/devices.h"
 #include "shim/lookup/driver.h"
+#include "shim/session/record.h"
 #include "shim/support/table.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+#define GRACE_NS 10000000000ULL
+
+typedef struct {
+  Kernel *kernels;
+  Module *modules;
+} Retired;
+
 static Table modules, kernels;
 
-// Which modules and kernels are to go.
-typedef struct {
-  const Module *module;
-  const Context *context;
-} Doomed;
+// What was forgotten lately, and what was forgotten in the period before that.
+static Retired recent, older;
+static uint64_t recent_since_ns;
 
-static bool is_doomed(const Module *module, const Doomed *doomed) {
-  return module && (doomed->module ? module == doomed->module || module->library == doomed->module
-                                   : module->context == doomed->context);
-}
-
-static void free_kernel(Kernel *kernel) {
-  if (kernel)
+static void free_retired(Retired *retired) {
+  while (retired->kernels) {
+    Kernel *kernel = retired->kernels;
+    retired->kernels = kernel->next_retired;
     free(kernel->layout);
-  free(kernel);
+    free(kernel);
+  }
+  while (retired->modules) {
+    Module *module = retired->modules;
+    retired->modules = module->next_retired;
+    kept_image_release(&module->kept);
+    free(module->dependents);
+    free(module);
+  }
 }
 
-static bool take_kernel(void *value, const void *data) {
-  Kernel *kernel = value;
-  const Doomed *doomed = data;
-  if (!is_doomed(kernel->module, doomed) && (doomed->module || kernel->context != doomed->context))
-    return false;
-  free_kernel(kernel);
-  return true;
+static void age_retired(void) {
+  uint64_t now_ns = record_clock();
+  if (now_ns - recent_since_ns < GRACE_NS)
+    return;
+  free_retired(&older);
+  older = recent;
+  recent = (Retired){0};
+  recent_since_ns = now_ns;
 }
 
-static bool take_module(void *value, const void *doomed) {
-  Module *module = value;
-  if (!is_doomed(module, doomed))
-    return false;
-  kept_image_release(&module->kept);
-  free(module);
-  return true;
+static void retire_kernel(Kernel *kernel) {
+  kernel->next_retired = recent.kernels;
+  recent.kernels = kernel;
 }
 
-static void remove_doomed(Doomed doomed) {
-  table_remove_if(&kernels, take_kernel, &doomed);
-  table_remove_if(&modules, take_module, &doomed);
+// A copied image cannot wait, or a loop that loads and unloads would use up the budget for them.
+static void retire_module(Module *module) {
+  if (module->kept.copy)
+    kept_image_release(&module->kept);
+  module->next_retired = recent.modules;
+  recent.modules = module;
+}
+
+static bool belongs_to(const Module *module, const Module *owner) {
+  return module && (module == owner || module->library == owner);
 }
 
 void module_unloaded(uint64_t handle) {
   lock_take(LOCK_KERNELS);
-  const Module *module = table_get(&modules, handle);
+  age_retired();
+  Module *module = table_remove(&modules, handle);
+  for (size_t i = 0; module && i < module->dependent_count; i++) {
+    uint64_t dependent = module->dependents[i];
+    const Kernel *kernel = table_get(&kernels, dependent);
+    if (kernel && belongs_to(kernel->module, module))
+      retire_kernel(table_remove(&kernels, dependent));
+    if (belongs_to(table_get(&modules, dependent), module))
+      retire_module(table_remove(&modules, dependent));
+  }
   if (module)
-    remove_doomed((Doomed){.module = module});
+    retire_module(module);
   lock_release(LOCK_KERNELS);
+}
+
+static bool take_kernel_of(void *value, const void *context) {
+  Kernel *kernel = value;
+  if (kernel->context != context && !(kernel->module && kernel->module->context == context))
+    return false;
+  retire_kernel(kernel);
+  return true;
+}
+
+static bool take_module_of(void *value, const void *context) {
+  Module *module = value;
+  if (module->context != context)
+    return false;
+  retire_module(module);
+  return true;
 }
 
 void modules_end_with(const Context *context) {
   lock_take(LOCK_KERNELS);
-  remove_doomed((Doomed){.context = context});
+  age_retired();
+  table_remove_if(&kernels, take_kernel_of, context);
+  table_remove_if(&modules, take_module_of, context);
   lock_release(LOCK_KERNELS);
+}
+
+// False without memory, or if another thread has unloaded the module meanwhile.
+static bool add_dependent(Module *module, uint64_t handle) {
+  if (!module)
+    return true;
+  if (table_get(&modules, module->handle) != module)
+    return false;
+  if (module->dependent_count == module->dependent_capacity) {
+    size_t capacity = 2 * module->dependent_capacity + 1;
+    uint64_t *dependents = realloc(module->dependents, capacity * sizeof *dependents);
+    if (!dependents)
+      return false;
+    module->dependents = dependents;
+    module->dependent_capacity = capacity;
+  }
+  module->dependents[module->dependent_count++] = handle;
+  return add_dependent(module->library, handle);
 }
 
 static void add_module(uint64_t handle, const Context *context, Module *library, KeptImage kept) {
@@ -68,7 +128,8 @@ static void add_module(uint64_t handle, const Context *context, Module *library,
   if (module)
     *module = (Module){.handle = handle, .context = context, .library = library, .kept = kept};
   lock_take(LOCK_KERNELS);
-  bool added = module && !table_get(&modules, handle) && table_add(&modules, handle, module);
+  bool added = module && !table_get(&modules, handle) && add_dependent(library, handle) &&
+               table_add(&modules, handle, module);
   lock_release(LOCK_KERNELS);
   if (!added) {
     kept_image_release(&kept);
@@ -81,8 +142,11 @@ void module_loaded(uint64_t handle, const Context *context, KeptImage kept) {
   add_module(handle, context, NULL, kept);
 }
 
+// A library that was loaded unseen will be unloaded unseen, so its kernels stay hearsay.
 void module_instance(uint64_t handle, const Context *context, uint64_t library) {
-  add_module(handle, context, module_find(library), (KeptImage){0});
+  Module *known = module_find(library);
+  if (known)
+    add_module(handle, context, known, (KeptImage){0});
 }
 
 Module *module_find(uint64_t handle) {
@@ -90,19 +154,22 @@ Module *module_find(uint64_t handle) {
 }
 
 // A kernel that is already known under this name stays, as other threads may be launching it.
-static Kernel *add_kernel(Kernel facts, const char *name) {
+static Kernel *add_kernel(const Kernel *facts, const char *name) {
   size_t name_size = strlen(name) + 1;
   lock_take(LOCK_KERNELS);
-  Kernel *kernel = table_get(&kernels, facts.handle);
+  Kernel *kernel = table_get(&kernels, facts->handle);
   if (!kernel || strcmp(kernel->name, name) != 0) {
-    free_kernel(table_remove(&kernels, facts.handle));
+    age_retired();
+    if (kernel)
+      retire_kernel(table_remove(&kernels, facts->handle));
     if ((kernel = malloc(sizeof *kernel + name_size))) {
-      *kernel = facts;
+      *kernel = *facts;
       kernel->waits = strstr(name, "nccl");
-      kernel->on_hearsay = !facts.module;
+      kernel->on_hearsay = !facts->module;
       memcpy(kernel->name, name, name_size);
     }
-    if (kernel && !table_add(&kernels, facts.handle, kernel)) {
+    if (kernel && !(add_dependent(facts->module, facts->handle) &&
+                    table_add(&kernels, facts->handle, kernel))) {
       free(kernel);
       kernel = NULL;
     }
@@ -113,7 +180,7 @@ static Kernel *add_kernel(Kernel facts, const char *name) {
 
 void kernel_looked_up(uint64_t handle, Module *module, const Context *context, const char *name) {
   add_kernel(
-      (Kernel){.handle = handle, .module = module, .is_kernel = !context, .context = context},
+      &(Kernel){.handle = handle, .module = module, .is_kernel = !context, .context = context},
       name);
 }
 
@@ -132,7 +199,7 @@ static Kernel *adopt(uint64_t handle, const Context *current) {
   facts.module = module_find((uintptr_t)owner);
   if (!facts.is_kernel)
     facts.context = facts.module && facts.module->context ? facts.module->context : current;
-  return name ? add_kernel(facts, name) : NULL;
+  return name ? add_kernel(&facts, name) : NULL;
 }
 
 // Another kernel's layout would make the shim read arguments that are not there.

@@ -12,6 +12,9 @@ typedef struct Module {
   struct Module *library;  // of a module that is a library's instance in one context
   atomic_bool has_globals; // that are among the allocations
   KeptImage kept;
+  uint64_t *dependents; // the handles of its kernels and instances, some perhaps gone
+  size_t dependent_count, dependent_capacity;
+  struct Module *next_retired;
 } Module;
 
 typedef struct {
@@ -22,7 +25,7 @@ typedef struct {
 } Layout;
 
 // A CUfunction or a CUkernel.
-typedef struct {
+typedef struct Kernel {
   Layout *_Atomic layout;
   uint64_t handle;
   Module *module;  // or NULL
@@ -30,6 +33,7 @@ typedef struct {
   bool waits;      // for other GPUs, as NCCL's do
   bool on_hearsay; // the shim cannot see it unloaded
   const Context *context;
+  struct Kernel *next_retired;
   char name[];
 } Kernel;
 
@@ -37,7 +41,8 @@ typedef struct {
 void module_loaded(uint64_t handle, const Context *context, KeptImage kept);
 void module_instance(uint64_t handle, const Context *context, uint64_t library);
 Module *module_find(uint64_t handle);
-// These two forget the kernels as well.
+// These two forget the kernels as well. The records last some seconds more, since cudart unloads
+// its libraries at exit while other threads may still be launching.
 void module_unloaded(uint64_t handle);
 void modules_end_with(const Context *context);
 

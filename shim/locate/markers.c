@@ -5,6 +5,7 @@
 #include "shim/lookup/driver.h"
 #include "shim/session/session.h"
 #include "shim/support/lock.h"
+#include "shim/support/thread.h"
 #include "shim/x86_64/machine.h"
 
 #include <stdio.h>
@@ -76,6 +77,9 @@ static CUresult try_in_context(MarkerPage *page, const Context *context) {
     return result;
   int mode = capture_relax();
   result = try_page(page);
+  // Another context must not inherit a registration that ends with this one.
+  if (result != CUDA_SUCCESS)
+    (void)DRIVER(host_unregister, (void *)page->seen);
   capture_restore(mode);
   CUcontext popped;
   (void)DRIVER(pop_context, &popped);
@@ -131,7 +135,14 @@ static Marker *free_marker(MarkerPage *page) {
   return marker;
 }
 
+static void end_thread(void *tid) {
+  streams_end_with_thread(*(uint32_t *)tid, markers_end_stream);
+}
+
 static Marker *assign(MarkerPage *page, Stream *stream) {
+  uint32_t *tid = stream->tid ? thread_cache(CACHE_OWN_STREAMS, sizeof *tid, end_thread) : NULL;
+  if (tid)
+    *tid = stream->tid;
   lock_take(LOCK_HANDLES);
   Marker *marker = stream->marker;
   if (!marker && (marker = free_marker(page))) {
@@ -154,9 +165,10 @@ Marker *marker_lock(Stream *stream) {
   if (!page)
     return NULL;
   Marker *marker = stream->marker ? stream->marker : assign(page, stream);
-  if (marker)
-    pthread_mutex_lock(&marker->lock);
-  return marker;
+  // Its holder may be waiting for room in the stream, behind work that waits for this thread.
+  bool locked =
+      marker && (pthread_mutex_trylock(&marker->lock) == 0 || lock_try_mutex(&marker->lock));
+  return locked ? marker : NULL;
 }
 
 // A write that a fault refuses leaves the launch unfinished, which it is.

@@ -10,7 +10,7 @@ void markers_end_context(Context *context);
 void markers_end_stream(Stream *stream);
 
 // Locks the stream's marker, which keeps a launch, its number and its record together when threads
-// share a stream. NULL when the stream is not marked.
+// share a stream. NULL when the stream is not marked, or another thread keeps the lock too long.
 Marker *marker_lock(Stream *stream);
 // False if the launch cannot count as marked.
 bool marker_write(Marker *marker, Stream *stream);

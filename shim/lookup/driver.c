@@ -38,7 +38,10 @@ static void resolve(void *handle) {
   for (size_t row = 0; row < CALL_ROWS; row++) {
     void *own = loader_find(handle, call_rows[row].symbol);
     void *next = is_global ? loader_find(RTLD_NEXT, call_rows[row].symbol) : NULL;
-    driver_targets[row] = (DriverTarget){own, next ? next : own};
+    DriverTarget *target = &driver_targets[row];
+    target->own = own;
+    target->next = next ? next : own;
+    atomic_compare_exchange_strong(&target->direct, &(void *){NULL}, own);
   }
 #define DRIVER_RESOLVE(field, symbol, ...) driver.field = loader_find(handle, symbol);
   DRIVER_FUNCTIONS(DRIVER_RESOLVE)
@@ -57,6 +60,10 @@ bool driver_search(const void *inside) {
   library = handle;
   atomic_store_explicit(&driver_found, true, memory_order_release);
   return true;
+}
+
+bool driver_holds(const void *address) {
+  return same_object(address, loader_find(library, "cuInit"));
 }
 
 void driver_describe(void) {

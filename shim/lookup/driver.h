@@ -37,6 +37,7 @@ typedef void DriverLogCallback(void *data, int level, char *message, size_t leng
   F(capture_info_v3, "cuStreamGetCaptureInfo_v3", CUstream, CUstreamCaptureStatus *, \
     cuuint64_t *, CUgraph *, const CUgraphNode **, const CUgraphEdgeData **, size_t *) \
   F(host_register, "cuMemHostRegister_v2", void *, size_t, unsigned) \
+  F(host_unregister, "cuMemHostUnregister", void *) \
   F(host_device_pointer, "cuMemHostGetDevicePointer_v2", CUdeviceptr *, void *, unsigned) \
   F(pointer_attribute, "cuPointerGetAttribute", void *, CUpointer_attribute, CUdeviceptr) \
   F(pointer_attributes, "cuPointerGetAttributes", unsigned, CUpointer_attribute *, void **, \
@@ -82,6 +83,8 @@ extern Driver driver;
 typedef struct {
   void *own;  // the driver's function
   void *next; // what a linked program would have reached: that, or another preloaded library's
+  // `own`, or the function that it forwards to, once a look-up has given that.
+  void *_Atomic direct;
 } DriverTarget;
 
 extern DriverTarget driver_targets[CALL_ROWS];
@@ -94,6 +97,9 @@ bool driver_search(const void *inside);
 static inline bool driver_present(const void *inside) {
   return atomic_load_explicit(&driver_found, memory_order_acquire) || driver_search(inside);
 }
+
+// Whether the address lies in the driver's own file.
+bool driver_holds(const void *address);
 
 // Records the driver's release as a fact, if its file's name tells.
 void driver_describe(void);

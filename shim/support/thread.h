@@ -8,7 +8,13 @@
 
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
-typedef enum { CACHE_HANDLES, CACHE_POINTERS, CACHE_STACKS, CACHE_COUNT } ThreadCache;
+typedef enum {
+  CACHE_HANDLES,
+  CACHE_POINTERS,
+  CACHE_STACKS,
+  CACHE_OWN_STREAMS,
+  CACHE_COUNT
+} ThreadCache;
 
 typedef struct {
   uintptr_t stack_low, stack_high;
