@@ -31,3 +31,18 @@ set_target_properties(shim_future_driver PROPERTIES C_VISIBILITY_PRESET default)
 
 add_executable(shim_look_ups look_ups.c)
 target_link_libraries(shim_look_ups PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+
+add_library(shim_stand_in MODULE stand_in.c)
+target_link_libraries(shim_stand_in PRIVATE sim)
+set_target_properties(shim_stand_in PROPERTIES C_VISIBILITY_PRESET default)
+
+add_library(shim_forwarder SHARED forwarder.c)
+target_link_libraries(shim_forwarder PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(shim_forwarder PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/forwarder")
+
+# The scenarios of tests/faults, on a layer that drives the driver as cudart does.
+add_executable(scenarios_on_runtime runtime.c runtime_libraries.c $<TARGET_OBJECTS:scenarios>
+               $<TARGET_OBJECTS:fault_support>)
+target_link_libraries(scenarios_on_runtime PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+add_dependencies(scenarios_on_runtime scenarios)

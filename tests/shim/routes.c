@@ -62,6 +62,17 @@ static void probe(void) {
     printf("loaded %d\n", ((CUresult(*)(unsigned))dlsym(RTLD_DEFAULT, "cuInit"))(0));
 }
 
+static void by_global_name(void) {
+  if (dlopen(driver_path, RTLD_NOW))
+    ((CUresult(*)(unsigned))dlsym(RTLD_DEFAULT, "cuInit"))(0);
+}
+
+static void from_two_drivers(void) {
+  void *first = dlopen("libcuda.so.1", RTLD_NOW);
+  ((CUresult(*)(unsigned))dlsym(first, "cuInit"))(0);
+  ((CUresult(*)(unsigned))from_driver("cuInit"))(0);
+}
+
 static void stay_away(void) {
   static int buffer;
   nvtxRangePushA("no CUDA here");
@@ -103,6 +114,8 @@ static const struct {
 } routes[] = {{"dlsym", by_dlsym},
               {"look-up", by_look_up},
               {"probe", probe},
+              {"two-drivers", from_two_drivers},
+              {"global", by_global_name},
               {"stay-away", stay_away},
               {"future", meet_the_future},
               {"wide", pass_wide_arguments},

@@ -96,10 +96,14 @@ void *behind_the_shim(const char *symbol) {
   return real_dlsym(dlopen("libcuda.so.1", RTLD_LAZY), symbol);
 }
 
-void *look_up(const char *name, int version) {
-  void *function;
-  OK(cuGetProcAddress(name, &function, version, 0, NULL));
-  return function;
+void *form(const char *symbol) {
+  void *function = NULL;
+#ifdef CUDA_API_PER_THREAD_DEFAULT_STREAM
+  char twin[128];
+  snprintf(twin, sizeof twin, "%s_ptsz", symbol);
+  function = dlsym(RTLD_DEFAULT, twin);
+#endif
+  return function ? function : dlsym(RTLD_DEFAULT, symbol);
 }
 
 int main(int argc, char **argv) {

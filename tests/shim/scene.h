@@ -1,5 +1,7 @@
 // A scene makes real driver calls, and states the events that they must leave in comments that
 // start with ">". transcript.c explains their form. Calls made by the helpers below are left out.
+// Comments above a scene may give its "simulator:" spec, the "options:" of devtrace run, the signal
+// that it "dies:" of, and a library to preload "behind:" the shim.
 #pragma once
 
 #include <cuda.h>
@@ -51,5 +53,7 @@ char *read_whole(const char *path, size_t *size);
 
 // The driver's own function, so that the shim does not see the call.
 void *behind_the_shim(const char *symbol);
-// The function as a program that asks for this version gets it.
-void *look_up(const char *name, int version);
+// The function with this very symbol, or in a per-thread build its twin.
+void *form(const char *symbol);
+// A function's form without a suffix, where it has the same parameters as the header's.
+#define FIRST(name) ((__typeof__(name) *)form(#name))

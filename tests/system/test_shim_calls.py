@@ -5,20 +5,24 @@ import signal
 
 import pytest
 from call_table import SCENE_FOLDER, SCENES
-from harness import LIBRARIES, PROGRAMS, line_of, run, trace
+from harness import LIBRARIES, PROGRAMS, SHIM, line_of, run, trace
 
 STATED = [name for name, scene in SCENES.items() if scene.expected]
-ON_DEFAULT_STREAM = [name for name in STATED if "on default" in "".join(SCENES[name].expected)]
 
 
-def play(folder, name, per_thread=False):
+def play(folder, name, per_thread=False, env=None):
     scene = SCENES[name]
+    behind = scene.settings.get("behind")
+    preload = ["env", f"LD_PRELOAD={SHIM}:{LIBRARIES}/libshim_{behind}.so"] if behind else []
     traced = trace(
         folder,
+        *preload,
         PROGRAMS / ("shim_scenes_per_thread" if per_thread else "shim_scenes"),
         name,
         sim=scene.settings.get("simulator", ""),
         options=scene.settings.get("options", "").split(),
+        env=env,
+        timeout=120,
     )
     death = signal.Signals[scene.settings["dies"]] if "dies" in scene.settings else None
     endings = (-death, 128 + death) if death else (0,)
@@ -38,7 +42,7 @@ def test_a_scene_leaves_the_events_that_it_states(tmp_path, name):
     assert transcript(play(tmp_path, name)) == SCENES[name].expected
 
 
-@pytest.mark.parametrize("name", ON_DEFAULT_STREAM)
+@pytest.mark.parametrize("name", STATED)
 def test_so_it_does_with_a_default_stream_for_each_thread(tmp_path, name):
     traced = play(tmp_path, name, per_thread=True)
     assert transcript(traced, default_stream=2) == SCENES[name].expected
@@ -53,10 +57,34 @@ def test_markers_point_at_the_faulty_launch_when_threads_share_a_stream(tmp_path
     assert marked[-unfinished].endswith("[1 1]")
 
 
+def test_a_host_function_is_refused_as_it_would_be_untraced_and_nothing_deadlocks(tmp_path):
+    traced = play(tmp_path, "a_host_function_calls_cuda_while_its_stream_is_full")
+    assert traced.sql("SELECT api, result FROM events WHERE result") == [("cuLaunchKernel", 800)]
+
+
+def test_a_launch_survives_another_thread_unloading_its_library(tmp_path):
+    scribble = {"MALLOC_PERTURB_": 165, "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+    traced = play(tmp_path, "a_library_is_unloaded_during_a_launch", env=scribble)
+    assert traced.sql("SELECT count(*) FROM events WHERE api = 'cuLaunchKernel'") == [(1501,)]
+
+
+def test_a_thread_that_ends_gives_its_streams_marker_back(tmp_path):
+    lines = transcript(play(tmp_path, "a_thread_for_each_request"), default_stream=2)
+    assert lines.count("cuLaunchKernel launch on default store 0:0=null [1 0]") == 1100
+
+
+def test_a_form_that_is_not_decoded_makes_the_trace_inconclusive(tmp_path):
+    traced = play(tmp_path, "a_form_from_before_cuda_4_is_not_decoded")
+    ((text,),) = traced.sql("SELECT text FROM notices WHERE incomplete")
+    assert "cuMemFree" in text
+    assert traced.report["verdict"] == "inconclusive"
+
+
 def test_the_views_join_a_pointer_to_its_allocation_and_its_line(tmp_path):
     traced = play(tmp_path, "freed_memory_is_remembered_until_its_address_is_used_again")
     rows = traced.sql("""
-        SELECT p.kind, p.address - a.address, a.size, a.freed_event IS NOT NULL, e.device, f.function
+        SELECT p.kind, p.address - a.address, a.size, a.freed_event IS NOT NULL,
+          e.device, f.function
         FROM events e JOIN pointers p ON p.event_id = e.id
           JOIN allocations a ON a.id = p.allocation_id JOIN stack_frames f USING (stack_id)
         WHERE e.kernel = 'store' ORDER BY e.id""")

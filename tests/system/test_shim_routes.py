@@ -1,7 +1,7 @@
 """The ways into the shim, and programs that must not notice it."""
 
 import pytest
-from harness import LIBRARIES, PROGRAMS, SHIM, run, simulator, trace
+from harness import LIBRARIES, PROGRAMS, SHIM, SIM, run, simulator, trace
 
 ROUTES = PROGRAMS / "shim_routes"
 FUTURE_DRIVER = LIBRARIES / "libshim_future_driver.so"
@@ -21,6 +21,14 @@ def test_a_driver_loaded_at_run_time_is_traced_in_both_flavours(tmp_path, route,
         ("cuStreamSynchronize", "cuda:1", 1, 0),
         ("cuStreamSynchronize", "cuda:1", 2, 0),
     ]
+
+
+@pytest.mark.parametrize("route", ["dlsym", "look-up"])
+def test_so_is_one_behind_a_library_that_forwards_to_it(tmp_path, route):
+    env = {"LD_LIBRARY_PATH": LIBRARIES / "forwarder", "INNER_DRIVER": SIM / "libcuda.so.1"}
+    forwarded = trace(tmp_path, ROUTES, route, sim=None, env=env)
+    seen = calls(forwarded), forwarded.sql("SELECT text FROM notices")
+    assert seen == (calls(trace(tmp_path, ROUTES, route)), [])
 
 
 def test_a_probe_finds_no_driver_until_one_is_loaded(tmp_path):
@@ -53,6 +61,12 @@ def test_an_unknown_form_of_a_traced_function_makes_the_trace_incomplete(tmp_pat
     assert "cuMemAlloc" in text
 
 
+def test_so_does_a_second_driver(tmp_path):
+    traced = trace(tmp_path, ROUTES, "two-drivers", FUTURE_DRIVER)
+    assert calls(traced) == [("cuInit", None, 0, 0)]
+    assert traced.report["verdict"] == "inconclusive"
+
+
 def test_the_widest_calls_and_those_with_floats_arrive_whole(tmp_path):
     traced = trace(tmp_path, ROUTES, "wide", FUTURE_DRIVER, sim=None)
     assert traced.process.stdout.split() == [*map(str, range(1, 17)), "1", "2.5", "3.5"]
@@ -73,3 +87,11 @@ def test_another_preloaded_tool_sees_the_call_too(tmp_path, shim_first):
     traced = trace(tmp_path, "env", preload, PROGRAMS / "shim_scenes", scene)
     assert traced.process.stderr.count("the neighbour saw cuInit") == 1
     assert calls(traced) == [("cuInit", None, 0, 0)]
+
+
+def test_finding_another_tools_wrapper_by_name_loses_nothing(tmp_path):
+    preload = f"LD_PRELOAD={LIBRARIES / 'libshim_neighbour.so'}:{SHIM}"
+    traced = trace(tmp_path, "env", preload, ROUTES, "global")
+    assert traced.process.stderr.count("the neighbour saw cuInit") == 1
+    assert calls(traced) == [("cuInit", None, 0, 0)]
+    assert traced.sql("SELECT text FROM notices") == []

@@ -15,7 +15,7 @@ SCENE(cold_contexts_are_counted_and_take_their_memory_with_them) {
   // > cuCtxSetCurrent context-switch@1
   device_buffer("first", 100);
   typedef CUresult Create(CUcontext *, unsigned, CUdevice);
-  MAKE(own, ((Create *)look_up("cuCtxCreate", 3020)), 0, 0);
+  MAKE(own, ((Create *)form("cuCtxCreate_v2")), 0, 0);
   // > cuCtxCreate context-create [0 1]
   device_buffer("second", 200);
   OK(cuCtxPushCurrent(primary));
@@ -36,8 +36,8 @@ SCENE(each_form_of_context_creation_names_its_device) {
   CUcontext context;
   typedef CUresult Third(CUcontext *, void *, int, unsigned, CUdevice);
   typedef CUresult Fourth(CUcontext *, void *, unsigned, CUdevice);
-  OK(((Third *)look_up("cuCtxCreate", 11040))(&context, NULL, 0, 0, 1));
-  OK(((Fourth *)look_up("cuCtxCreate", 12050))(&context, NULL, 0, 1));
+  OK(((Third *)form("cuCtxCreate_v3"))(&context, NULL, 0, 0, 1));
+  OK(((Fourth *)form("cuCtxCreate_v4"))(&context, NULL, 0, 1));
   // > cuCtxCreate context-create@1 [0 1]
   // > cuCtxCreate context-create@1 [0 1]
 }
@@ -89,7 +89,7 @@ SCENE(streams_and_events) {
 SCENE(a_named_context_is_the_one_waited_for) {
   CUcontext other = use_device(1);
   use_device(0);
-  OK(((CUresult(*)(CUcontext))look_up("cuCtxSynchronize", 13000))(other));
+  OK(((CUresult(*)(CUcontext))form("cuCtxSynchronize_v2"))(other));
   // > cuCtxSynchronize wait-context@1 [0 0]
 }
 
@@ -124,8 +124,8 @@ SCENE(other_work_is_queued_on_its_stream) {
   typedef CUresult First(CUdeviceptr, size_t, CUdevice, CUstream);
   typedef CUresult Second(CUdeviceptr, size_t, CUmemLocation, unsigned, CUstream);
   CUmemLocation device = {CU_MEM_LOCATION_TYPE_DEVICE, 0};
-  OK(((First *)look_up("cuMemPrefetchAsync", 8000))(managed, 64, 0, stream));
-  OK(((Second *)look_up("cuMemPrefetchAsync", 12020))(managed, 64, device, 0, stream));
+  OK(((First *)form("cuMemPrefetchAsync"))(managed, 64, 0, stream));
+  OK(((Second *)form("cuMemPrefetchAsync_v2"))(managed, 64, device, 0, stream));
   // > cuMemPrefetchAsync stream-work on stream
   // > cuMemPrefetchAsync stream-work on stream
 }

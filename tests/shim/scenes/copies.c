@@ -102,9 +102,9 @@ SCENE(a_batch_has_a_note_for_each_further_copy) {
   typedef CUresult Old(void *, void *, size_t *, size_t, void *, size_t *, size_t, size_t *,
                        CUstream);
   typedef CUresult New(void *, void *, size_t *, size_t, void *, size_t *, size_t, CUstream);
-  Old *old = look_up("cuMemcpyBatchAsync", 12080);
+  Old *old = form("cuMemcpyBatchAsync");
   OK(old(to, from, sizes, 1, &order, &first, 1, &failed, stream));
-  OK(((New *)look_up("cuMemcpyBatchAsync", 13000))(to, from, sizes, 2, &order, &first, 1, stream));
+  OK(((New *)form("cuMemcpyBatchAsync_v2"))(to, from, sizes, 2, &order, &first, 1, stream));
   // > cuMemcpyBatchAsync copy on stream 0:a=device 1:b=device [8 8 8]
   // > cuMemcpyBatchAsync copy on stream 0:a=device 1:b=device [8 8 8]
   // > note copy on stream 0:b+64=device 1:a+64=device [16 16 16]
@@ -115,7 +115,7 @@ SCENE(a_batch_has_a_note_for_each_further_copy) {
   boxes[1] = boxes[0];
   boxes[1].extent.height = 3;
   typedef CUresult Boxes(size_t, void *, unsigned long long, CUstream);
-  OK(((Boxes *)look_up("cuMemcpy3DBatchAsync", 13000))(2, boxes, 0, stream));
+  OK(((Boxes *)form("cuMemcpy3DBatchAsync_v2"))(2, boxes, 0, stream));
   // > cuMemcpy3DBatchAsync copy on stream 1:b=device 1:a=device [8 8 20]
   // > note copy on stream 1:b=device 1:a=device [12 12 36]
 }

@@ -108,10 +108,10 @@ SCENE(nodes_are_listed_in_an_order_that_the_graph_allows) {
       .type = CU_GRAPH_NODE_TYPE_KERNEL,
       .kernel = {load_function("store"), 1, 1, 1, 1, 1, 1, 0, (void *[]){&a, &zero}}};
   typedef CUresult Add(CUgraphNode *, CUgraph, CUgraphNode *, void *, size_t, CUgraphNodeParams *);
-  MAKE(run, ((Add *)look_up("cuGraphAddNode", 12030)), graph, &fill, NULL, 1, &any);
+  MAKE(run, ((Add *)form("cuGraphAddNode_v2")), graph, &fill, NULL, 1, &any);
   // > cuGraphAddNode launch deferred store 0:a=device [0 0 0 run]
   typedef CUresult Depend(CUgraph, CUgraphNode *, CUgraphNode *, size_t);
-  OK(((Depend *)look_up("cuGraphAddDependencies", 10000))(graph, &run, &move, 1));
+  OK(((Depend *)form("cuGraphAddDependencies"))(graph, &run, &move, 1));
   set.width = 3;
   copy.WidthInBytes = 5;
   any.kernel.kernelParams[0] = &b;
@@ -122,7 +122,7 @@ SCENE(nodes_are_listed_in_an_order_that_the_graph_allows) {
   // > cuGraphMemcpyNodeSetParams copy deferred 1:b=device/D 1:a=device/D [5 5 5 0 move]
   // > cuGraphNodeSetParams launch deferred store 0:b=device [0 0 0 run]
   typedef CUresult Instantiate(CUgraphExec *, CUgraph, CUgraphNode *, char *, size_t);
-  MAKE(ready, ((Instantiate *)look_up("cuGraphInstantiate", 11000)), graph, NULL, NULL, 0);
+  MAKE(ready, ((Instantiate *)form("cuGraphInstantiate_v2")), graph, NULL, NULL, 0);
   // > note memset deferred 0:a=device/D [12 12 0 ready fill]
   // > note launch deferred store 0:b=device [0 0 ready run]
   // > note copy deferred 0:b=device/D 0:a=device/D [5 5 5 ready move]

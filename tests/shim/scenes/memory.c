@@ -116,18 +116,27 @@ SCENE(mappings_belong_to_their_reservation) {
   // > cuMemAddressFree other
 }
 
+typedef struct {
+  CUipcMemHandle memory;
+  CUipcEventHandle event;
+} Handles;
+
 static void export_until_closed(int pipes[2][2]) {
-  CUipcMemHandle handle;
+  Handles handles;
+  CUevent event;
   CUdeviceptr buffer;
   CUcontext context;
   OK(((__typeof__(cuInit) *)behind_the_shim("cuInit"))(0));
   typedef CUresult Create(CUcontext *, unsigned, CUdevice);
   OK(((Create *)behind_the_shim("cuCtxCreate_v2"))(&context, 0, 1));
   OK(((__typeof__(cuMemAlloc) *)behind_the_shim("cuMemAlloc_v2"))(&buffer, 4096));
-  OK(cuIpcGetMemHandle(&handle, buffer));
+  OK(((__typeof__(cuEventCreate) *)behind_the_shim("cuEventCreate"))(
+      &event, CU_EVENT_INTERPROCESS | CU_EVENT_DISABLE_TIMING));
+  OK(cuIpcGetMemHandle(&handles.memory, buffer));
+  OK(cuIpcGetEventHandle(&handles.event, event));
   close(pipes[1][1]);
-  TRUE(write(pipes[0][1], &handle, sizeof handle) == sizeof handle);
-  _exit((int)read(pipes[1][0], &handle, 1));
+  TRUE(write(pipes[0][1], &handles, sizeof handles) == sizeof handles);
+  _exit((int)read(pipes[1][0], &handles, 1));
 }
 
 // The handle is 64 bytes, passed by value.
@@ -136,14 +145,18 @@ SCENE(cold_memory_of_another_process_is_counted_by_reference) {
   TRUE(pipe(pipes[0]) == 0 && pipe(pipes[1]) == 0);
   if (fork() == 0)
     export_until_closed(pipes);
-  CUipcMemHandle handle;
-  TRUE(read(pipes[0][0], &handle, sizeof handle) == sizeof handle);
+  Handles handles;
+  TRUE(read(pipes[0][0], &handles, sizeof handles) == sizeof handles);
+  CUipcMemHandle handle = handles.memory;
+  CUevent event;
   use_device(0);
+  MAKE(event, cuIpcOpenEventHandle, handles.event);
+  // > cuIpcOpenEventHandle event-create [event]
   CUfunction store = load_function("store");
   CUdeviceptr theirs;
   uint64_t count = 1;
   MAKE(theirs, cuIpcOpenMemHandle, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
-  OK(cuIpcOpenMemHandle(&theirs, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
+  OK(FIRST(cuIpcOpenMemHandle)(&theirs, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
   OK(cuIpcCloseMemHandle(theirs));
   // > cuIpcOpenMemHandle allocate theirs=device@1 [4096 ipc 0]
   // > cuIpcOpenMemHandle other
