@@ -10,6 +10,11 @@ set_target_properties(
   sim_alias PROPERTIES OUTPUT_NAME cuda LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}"
                        INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
 install(TARGETS sim_alias LIBRARY DESTINATION lib/devtrace/sim COMPONENT wheel EXCLUDE_FROM_ALL)
+if(DEVTRACE_BUNDLE_FROM)
+  # conda's compiler adds its own folder.
+  add_custom_command(TARGET sim_alias POST_BUILD VERBATIM
+    COMMAND "${DEVTRACE_BUNDLE_FROM}/bin/patchelf" --set-rpath "$ORIGIN" "$<TARGET_FILE:sim_alias>")
+endif()
 
 # Beside the environment's bin/, where man and bash-completion look.
 install(DIRECTORY "${PROJECT_BINARY_DIR}/share" DESTINATION "${SKBUILD_DATA_DIR}" COMPONENT wheel

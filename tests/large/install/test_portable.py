@@ -108,7 +108,7 @@ def test_it_works_where_glibc_2_28_is_all_there_is(unpacked, tmp_path):
 def test_the_host_gets_no_library_that_could_clash_with_its_own(installed, tree):
     variables = ["LD_DEBUG=libs", "LD_DEBUG_OUTPUT=loaded"]
     traced = [installed.command, "run", "--sim", "-o", "t.db", "env", *variables]
-    installed.succeed("cc", f"-I{tree}/include", CONSUMER, "-ldl", "-o", "host")
+    succeed("cc", f"-I{tree}/include", CONSUMER, "-ldl", "-o", installed.folder / "host")
     installed.succeed(*traced, "./host")
     log = "".join(file.read_text() for file in installed.folder.glob("loaded.*"))
     loaded = {Path(path) for path in re.findall(r"calling init: (.*)", log)}
@@ -122,10 +122,10 @@ def test_the_host_gets_no_library_that_could_clash_with_its_own(installed, tree)
 
 
 def test_the_users_library_path_does_not_reach_the_command(installed, tree, tmp_path):
-    for file in (tree / "lib/devtrace/bundled").glob("libsqlite3*"):
-        (tmp_path / file.name).write_text("an older SQLite")
+    for file in (tree / "lib/devtrace/bundled").iterdir():
+        (tmp_path / file.name).write_text("another version")
     assert list(tmp_path.glob("libsqlite3*"))
-    installed.succeed(tree / "bin/devtrace", "--version", env={"LD_LIBRARY_PATH": tmp_path})
+    installed.succeed("env", f"LD_LIBRARY_PATH={tmp_path}", tree / "bin/devtrace", "--version")
 
 
 def test_bundled_libraries_bring_their_licences(tree):
