@@ -18,8 +18,9 @@ typedef struct {
   Literal number; // or what is added to the term
   Operand operand;
   const Special *special;
-  Space space;   // of a variable, else SPACE_GENERIC
-  uint32_t size; // of a variable in the frame
+  Space space;           // of a variable, else SPACE_GENERIC
+  uint32_t size;         // of a variable in the frame
+  uint32_t element_size; // of a variable
   bool negated;
 } Term;
 
@@ -90,6 +91,7 @@ struct Decoder {
   Argument arguments[MAX_ARGUMENTS];
   size_t argument_count;
   ARRAY(Term) terms;
+  size_t global_accesses; // so far; neighbours get different cached ranges
   size_t temporaries_used[STORAGE_COUNT];
 };
 

@@ -45,8 +45,7 @@ Instruction *ptx_emit(Decoder *decoder, Handler *execute, const Operand *operand
   Instruction instruction = {.execute = execute,
                              .guard_flip = ALL_LANES,
                              .line = decoder->spelling.line,
-                             .form = decoder->form,
-                             .range_hint = decoder->code.count % CACHED_RANGES};
+                             .form = decoder->form};
   if (operands)
     memcpy(instruction.operands, operands, sizeof instruction.operands);
   ARRAY_PUSH(decoder->code, instruction);

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "sim/ptx/lanes.h"
 
-enum { MAX_WARPS = MAX_BLOCK_THREADS / WARP_SIZE, BARRIER_COUNT = 16, CACHED_RANGES = 32 };
+enum { MAX_WARPS = MAX_BLOCK_THREADS / WARP_SIZE, BARRIER_COUNT = 16, CACHED_RANGES = 64 };
 
 // One call of a function, by lanes that made it together.
 typedef struct Frame {

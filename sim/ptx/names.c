@@ -48,6 +48,11 @@ static Term fixed_address(Space space, uint64_t address) {
   return (Term){.kind = TERM_NUMBER, .number = {address}, .space = space};
 }
 
+static Term with_elements(Term term, const Declaration *declaration) {
+  term.element_size = declared_element_size(declaration) * (declaration->vector ?: 1);
+  return term;
+}
+
 // Shared memory is laid out for each kernel, in the order of first mention.
 static Term place_shared(Decoder *decoder, const Declaration *declaration) {
   Program *program = decoder->program;
@@ -168,16 +173,20 @@ static Term module_term(Decoder *decoder, Token name) {
   const Unit *unit = decoder->function->routine->unit;
   const Symbol *symbol = ptx_find_symbol(unit, name);
   const Variable *variable = symbol ? symbol->variable : NULL;
-  if (variable && variable->declaration.space == SPACE_SHARED)
-    return place_shared(decoder, &variable->declaration);
-  if (variable)
-    return fixed_address(variable->declaration.space, variable->shown.address);
+  if (variable) {
+    const Declaration *declared = &variable->declaration;
+    return with_elements(declared->space == SPACE_SHARED
+                             ? place_shared(decoder, declared)
+                             : fixed_address(declared->space, variable->shown.address),
+                         declared);
+  }
   variable = map_get(unit->dynamic_shared, name.text, name.length);
   if (variable) {
     if (variable->shown.alignment > decoder->program->dynamic_shared_alignment)
       decoder->program->dynamic_shared_alignment = variable->shown.alignment;
-    return (Term){
+    Term start = {
         .kind = TERM_SPECIAL, .special = &ptx_dynamic_shared_start, .space = SPACE_SHARED};
+    return with_elements(start, &variable->declaration);
   }
   const Special *special = ptx_find_special(name);
   return (Term){.kind = special ? TERM_SPECIAL : TERM_NAME, .special = special};
@@ -189,7 +198,7 @@ void ptx_resolve_name(Decoder *decoder, Token name) {
     for (; key.part < key.local->declaration.vector; key.part++)
       add_register(decoder, name, key);
   else if (key.local)
-    add_term(decoder, name, key.local->term);
+    add_term(decoder, name, with_elements(key.local->term, &key.local->declaration));
   else if (ptx_token_is(name, "_"))
     add_term(decoder, name, (Term){.kind = TERM_SINK});
   else if (!add_vector_part(decoder, name))

@@ -10,6 +10,19 @@ void ptx_unsupported(Decoder *decoder) {
                QUOTE(decoder->spelling));
 }
 
+// table[2] stands for the address of that element.
+static uint64_t read_subscript(Decoder *decoder, const Term *term) {
+  Reader *reader = &decoder->reader;
+  if (!term->element_size || !ptx_accept(reader, "["))
+    return 0;
+  if (reader->token.kind == TOKEN_NAME)
+    DECODER_FAIL(decoder, PTX_UNSUPPORTED, "indexing %.*s by a register is not supported",
+                 QUOTE(term->name));
+  uint64_t index = ptx_read_expression(reader).bits;
+  ptx_expect(reader, "]");
+  return index * term->element_size;
+}
+
 static void read_term(Decoder *decoder) {
   Reader *reader = &decoder->reader;
   if (decoder->terms.count >= MAX_TERMS)
@@ -24,6 +37,7 @@ static void read_term(Decoder *decoder) {
   ptx_resolve_name(decoder, ptx_take(reader));
   Term *term = &decoder->terms.items[decoder->terms.count - 1];
   term->negated = negated;
+  term->number.bits += read_subscript(decoder, term);
   term->number.bits += ptx_read_addend(reader);
 }
 

@@ -136,23 +136,29 @@ HOT_HANDLER(load) {
   }
 }
 
-// The usual load from global memory: all lanes read one element, or consecutive ones, in the range
-// that this instruction used last. Returns false for any other.
-ALWAYS_INLINE bool load_row(Warp *warp, const Instruction *instruction, char *registers,
-                            unsigned size) {
+// The usual access to global memory: the lanes take consecutive elements, or all the same one, in
+// the range that this instruction used last. Returns the first lane's bytes, or NULL for any other.
+ALWAYS_INLINE char *locate_row(Warp *warp, const Instruction *instruction, const char *registers,
+                               unsigned size, bool uniform, bool writes) {
   const uint64_t *addresses = operand_data(&instruction->operands[ADDRESS], registers);
   const PtxRange *range = &warp->run->ranges[instruction->range_hint];
   uint64_t first = addresses[0], offset = first + instruction->offset - range->start, stray = 0;
-  bool uniform = addresses[1] == first;
-  if (offset >= range->size || range->size - offset < (uniform ? 1 : WARP_SIZE) * size ||
-      (first + instruction->offset) % size)
-    return false;
+  if (offset >= range->size || range->size - offset < (uint64_t)(uniform ? 1 : WARP_SIZE) * size ||
+      (first + instruction->offset) % size || (writes && !range->writable))
+    return NULL;
   uint64_t spread = uniform ? 0 : UINT64_MAX;
   ALL_32 (lane)
     stray |= addresses[lane] - first - (lane_numbers[lane] * size & spread);
-  if (stray)
+  return stray ? NULL : (char *)range->host + offset;
+}
+
+ALWAYS_INLINE bool load_row(Warp *warp, const Instruction *instruction, char *registers,
+                            unsigned size) {
+  const uint64_t *addresses = operand_data(&instruction->operands[ADDRESS], registers);
+  bool uniform = addresses[1] == addresses[0];
+  const char *bytes = locate_row(warp, instruction, registers, size, uniform, false);
+  if (!bytes)
     return false;
-  const char *bytes = (const char *)range->host + offset;
   uint32_t *values = operand_data(&instruction->operands[VALUE], registers),
            value = load_narrow(bytes, size);
   if (uniform) {
@@ -189,6 +195,17 @@ HOT_HANDLER(store) {
       write_bytes(base + offsets[lane], size,
                   is_wide ? ((const uint64_t *)values)[lane] : ((const uint32_t *)values)[lane]);
   }
+}
+
+HOT_HANDLER(store_global_words) {
+  uint32_t *words = lanes == ALL_LANES ? (uint32_t *)locate_row(warp, instruction, registers,
+                                                                sizeof *words, false, true)
+                                       : NULL;
+  if (words)
+    memcpy(words, operand_data(&instruction->operands[VALUE], registers),
+           storage_size(STORAGE_NARROW));
+  else
+    (vector ? store_vector : store_portable)(warp, instruction, registers, lanes);
 }
 
 // What an atomic leaves in memory that held a.
@@ -253,7 +270,16 @@ static void emit_access(Decoder *decoder, Handler *handler, size_t argument, Ope
   bool narrow = base.kind == TERM_REGISTER ? base.operand.storage == STORAGE_NARROW
                                            : window_of(form->space) != 0;
   operands[ADDRESS] = ptx_source(decoder, &base, narrow ? TYPE_U32 : TYPE_U64);
-  ptx_emit(decoder, handler, operands)->offset = offset;
+  Instruction *instruction = ptx_emit(decoder, handler, operands);
+  instruction->offset = offset;
+  if (!window_of(form->space))
+    instruction->range_hint = decoder->global_accesses++ % CACHED_RANGES;
+}
+
+// Whether an access moves one narrow register through a 64-bit address that may be global.
+static bool may_be_row(const Form *form, const Term *base, const Operand *value) {
+  return form->space <= SPACE_GLOBAL && form->vector == 1 && base->kind == TERM_REGISTER &&
+         base->operand.storage == STORAGE_WIDE && value->storage == STORAGE_NARROW;
 }
 
 static void decode_load(Decoder *decoder) {
@@ -267,8 +293,7 @@ static void decode_load(Decoder *decoder) {
   Handler *handler = base->kind == TERM_NUMBER && base->space ? HOT(load_fixed) : HOT(load);
   bool fills_register =
       form->bits == 32 || (form->bits == 16 && !form->is_signed && form->element == form->types[0]);
-  if (form->space <= SPACE_GLOBAL && form->vector == 1 && fills_register &&
-      base->operand.storage == STORAGE_WIDE && operands[VALUE].storage == STORAGE_NARROW)
+  if (fills_register && may_be_row(form, base, &operands[VALUE]))
     handler = HOT(load_global);
   emit_access(decoder,
               ptx_tier() == TIER_GENERAL || form->flags & WITH_POLLING ? load_by_lane : handler, 1,
@@ -282,7 +307,11 @@ static void decode_store(Decoder *decoder) {
   Operand operands[MAX_OPERANDS] = {0};
   for (size_t part = 0; part < form->vector; part++)
     operands[VALUE + part] = ptx_source(decoder, &terms[part], form->types[0]);
-  emit_access(decoder, ptx_tier() == TIER_GENERAL ? store_by_lane : HOT(store), 0, operands);
+  const Term *base = ptx_terms(decoder, 0, ARGUMENT_ADDRESS, 1);
+  Handler *handler = form->bits == 32 && may_be_row(form, base, &operands[VALUE])
+                         ? HOT(store_global_words)
+                         : HOT(store);
+  emit_access(decoder, ptx_tier() == TIER_GENERAL ? store_by_lane : handler, 0, operands);
 }
 
 static void decode_atomic(Decoder *decoder) {

@@ -77,6 +77,18 @@ static HANDLER(finish_shuffle) {
   }
 }
 
+// Returns the lanes whose source is inside their segment. The others are their own source.
+ALWAYS_INLINE Lanes find_sources(Mode mode, const uint32_t *selectors, const uint32_t *bounds,
+                                 uint32_t *sources) {
+  Lanes inside = 0;
+  ALL_32 (lane) {
+    int found = source_of(mode, lane, selectors[lane], bounds[lane]);
+    sources[lane] = found < 0 ? lane : (unsigned)found;
+    inside |= lane_bits[lane] & -(Lanes)(found >= 0);
+  }
+  return inside;
+}
+
 // A whole warp that shuffles together has nobody to wait for.
 HOT_HANDLER(shuffle) {
   const Operand *operands = instruction->operands;
@@ -84,7 +96,7 @@ HOT_HANDLER(shuffle) {
                  *offers = operand_data(&operands[OFFER], registers);
   const uint32_t *selectors = operand_data(&operands[SOURCE_LANE], registers),
                  *bounds = operand_data(&operands[BOUNDS], registers);
-  Lanes common = lanes, truths = 0;
+  Lanes common = lanes;
   ALL_32 (lane)
     common &= members[lane];
   if (common != ALL_LANES) {
@@ -93,11 +105,11 @@ HOT_HANDLER(shuffle) {
   }
   uint32_t sources[WARP_SIZE], values[WARP_SIZE];
   Mode mode = instruction->form.mode;
-  ALL_32 (lane) {
-    int found = source_of(mode, lane, selectors[lane], bounds[lane]);
-    sources[lane] = found < 0 ? lane : (unsigned)found;
-    truths |= lane_bits[lane] & -(Lanes)(found >= 0);
-  }
+  // With a constant mode, the loop is vectorised.
+  Lanes truths = mode == MODE_UP     ? find_sources(MODE_UP, selectors, bounds, sources)
+                 : mode == MODE_DOWN ? find_sources(MODE_DOWN, selectors, bounds, sources)
+                 : mode == MODE_BFLY ? find_sources(MODE_BFLY, selectors, bounds, sources)
+                                     : find_sources(MODE_IDX, selectors, bounds, sources);
   ALL_32 (lane)
     values[lane] = offers[sources[lane]];
   memcpy(operand_data(&operands[RESULT], registers), values, sizeof values);

@@ -43,6 +43,8 @@ static const struct {
     {"add.f16x2 %r1, 0x3c000001, 0x40000001" WORD, 0x42000002},
     {"setp.ltu.f32 %p1|%p2, 0f7fc00000, 0.0; mov.u64 %d1, 1; @ !%p2 mov.u64 %d1, 9;", 9},
     {"st.u8 [%out], 0x80; ld.global.s8 %d1, [%out];", -UINT64_C(128)},
+    {".shared .u32 s[4]; st.shared.u32 [s+8], 7; mov.u64 %d2, s[2]; ld.shared.u32 %r1, [%d2]" WORD,
+     7},
     {".reg .v2.u32 %v; mov.u32 %v.x, 1; mov.u32 %v.y, 2; mov.b64 %d1, %v;", 0x200000001},
     {"shfl.sync.up.b32 %r1|%p1, %r0, 3, 0, -1" WORD, 28},
     {"shfl.sync.idx.b32 %r1, %r0, 2, 0x181f, -1" WORD, 26},
@@ -105,6 +107,23 @@ TEST(a_load_of_a_whole_row_reads_each_lanes_element_and_keeps_its_checks) {
       assert_int_equal(load_twice(type, START, END, 0), PTX_ILLEGAL_ADDRESS);
       assert_int_equal(load_twice(type, START, START + 1, size), PTX_MISALIGNED_ADDRESS);
     }
+  }
+}
+
+TEST(a_store_of_a_whole_row_writes_each_lanes_word_and_keeps_its_checks) {
+#define STORE_TWICE(step)                                                             \
+  "mul.wide.u32 %d2, %r0, 4; sub.u64 %d2, %out, %d2; mov.u32 %r2, 0;"                 \
+  "L: add.u32 %r1, %r0, 100; st.global.u32 [%d2+4096], %r1; add.u64 %d2, %d2, " #step \
+  "; add.u32 %r2, %r2, 1; setp.lt.u32 %p1, %r2, 2; @%p1 bra L;"
+  for (Tier tier = TIER_GENERAL; tier <= TIER_VECTOR; tier++) {
+    ptx_limit_tier(tier);
+    memset(bench.words, 0, sizeof bench.words);
+    assert_int_equal(bench_run_statements(STORE_TWICE(257920), 32), PTX_OK);
+    assert_int_equal(bench.words[BENCH_WORDS - 33], 0);
+    for (unsigned lane = 0; lane < 32; lane++)
+      assert_int_equal(bench.words[BENCH_WORDS - 32 + lane], 100 + lane);
+    assert_int_equal(bench_run_statements(STORE_TWICE(257924), 32), PTX_ILLEGAL_ADDRESS);
+    assert_int_equal(bench_run_statements(STORE_TWICE(2), 32), PTX_MISALIGNED_ADDRESS);
   }
 }
 
@@ -192,6 +211,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(each_instruction_gives_its_value_in_every_tier),
       cmocka_unit_test(a_load_of_a_whole_row_reads_each_lanes_element_and_keeps_its_checks),
+      cmocka_unit_test(a_store_of_a_whole_row_writes_each_lanes_word_and_keeps_its_checks),
       cmocka_unit_test(every_accelerated_spelling_agrees_with_the_general_code),
   };
   return cmocka_run_group_tests(tests, NULL, bench_release);
