@@ -23,13 +23,19 @@ static const Symbol symbols[] = {
 #undef SYMBOL
 };
 
+// The first driver that has a name. CUDA 13 added one, and dated it back to 12.9.
+static int first_driver(const Symbol *symbol) {
+  enum { CUDA_13 = 13000 };
+  return strcmp(symbol->name, "cuGreenCtxGetId") == 0 ? CUDA_13 : symbol->since;
+}
+
 SymbolAnswer symbols_find(const char *name, int version, int driver, bool per_thread) {
   size_t length = strlen(name);
   const Symbol *best[2] = {NULL, NULL}; // for the legacy default stream, and the per-thread one
   bool known[2] = {false, false};
   for (const Symbol *symbol = symbols; symbol < symbols + COUNT_OF(symbols); symbol++) {
     if (strcspn(symbol->name, "_") != length || strncmp(symbol->name, name, length) != 0 ||
-        !symbol->since || symbol->since > driver)
+        !symbol->since || first_driver(symbol) > driver)
       continue;
     bool flavour = strstr(symbol->name, "_pt");
     known[flavour] = true;
@@ -46,6 +52,6 @@ SymbolAnswer symbols_find(const char *name, int version, int driver, bool per_th
 int symbols_since(const char *exported) {
   for (size_t i = 0; i < COUNT_OF(symbols); i++)
     if (strcmp(symbols[i].name, exported) == 0)
-      return symbols[i].since;
+      return first_driver(&symbols[i]);
   return 0;
 }
