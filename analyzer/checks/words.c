@@ -158,7 +158,7 @@ const char *words_site(Scene *scene, uint32_t stack) {
     return "an unknown site";
   const Frame *frame = found.frames[0];
   for (size_t i = found.count; i-- > 0;)
-    if (found.frames[i]->line && !finding_frame_is_library(found.frames[i]))
+    if (found.frames[i]->line && !finding_is_library_at(found, i))
       frame = found.frames[i];
   const char *function = *frame->function ? frame->function : "?";
   if (!frame->line)

@@ -51,12 +51,23 @@ bool finding_frame_is_library(const Frame *frame) {
          (!frame->python && !*frame->file && strcmp(frame->function, "_start") == 0);
 }
 
+// tinygrad and dataclasses, among others, compile text at run time. Such code is its caller's.
+bool finding_is_library_at(Stack stack, size_t index) {
+  for (size_t i = index; i < stack.count; i++) {
+    const Frame *frame = stack.frames[i];
+    if (frame->python ? strcmp(frame->file, "<string>") != 0 : i == index)
+      return finding_frame_is_library(frame);
+  }
+  return false;
+}
+
 static void set_if_known(json_t *object, const char *key, const char *text) {
   if (*text)
     json_object_set_new(object, key, finding_string(text));
 }
 
-static json_t *frame_json(const Frame *frame) {
+static json_t *frame_json(Stack stack, size_t index) {
+  const Frame *frame = stack.frames[index];
   json_t *object = json_object();
   set_if_known(object, "function", frame->function);
   set_if_known(object, "file", frame->file);
@@ -68,7 +79,7 @@ static json_t *frame_json(const Frame *frame) {
     json_object_set_new(object, "language", json_string("python"));
   else if (!frame->line)
     json_object_set_new(object, "offset", json_integer((json_int_t)frame->offset));
-  if (finding_frame_is_library(frame))
+  if (finding_is_library_at(stack, index))
     json_object_set_new(object, "library", json_true());
   return object;
 }
@@ -77,7 +88,7 @@ json_t *finding_stack(Store *store, uint32_t stack) {
   json_t *frames = json_array();
   Stack found = catalog_stack(store, stack);
   for (size_t i = 0; i < found.count; i++)
-    json_array_append_new(frames, frame_json(found.frames[i]));
+    json_array_append_new(frames, frame_json(found, i));
   return frames;
 }
 

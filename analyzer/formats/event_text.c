@@ -150,7 +150,7 @@ char *event_text_site(Store *store, uint32_t stack, const Style *style) {
   Stack found = catalog_stack(store, stack);
   for (size_t i = 0; i < found.count; i++) {
     const Frame *frame = found.frames[i];
-    if (frame->line && !finding_frame_is_library(frame))
+    if (frame->line && !finding_is_library_at(found, i))
       return text_format("%s:%u", style_short_path(style, frame->file), frame->line);
   }
   return text_take(&(Text){0});

@@ -49,13 +49,21 @@ static void write_frame(FILE *out, const json_t *frame, int width, bool with_sou
   }
 }
 
-// The package that holds a Python file, or else the library's file.
+// The rest of the path, from the name of the Python package that holds a frame; or NULL.
+static const char *package_of(const json_t *frame) {
+  const char *found = strstr(finding_text(frame, "file"), "-packages/");
+  found = found ? found : strstr(finding_text(frame, "module"), "-packages/");
+  return found ? strchr(found, '/') + 1 : NULL;
+}
+
+// Names the outermost package among the frames, or else the outermost library's file.
 static void write_fold(FILE *out, const json_t *frames, size_t start, size_t end,
                        const Style *style) {
-  const json_t *outermost = json_array_get(frames, end - 1);
-  const char *package = strstr(finding_text(outermost, "file"), "-packages/");
-  const char *name =
-      package ? strchr(package, '/') + 1 : basename(finding_text(outermost, "module"));
+  const char *name = NULL;
+  for (size_t i = end; i > start && !name; i--)
+    name = package_of(json_array_get(frames, i - 1));
+  if (!name)
+    name = basename(finding_text(json_array_get(frames, end - 1), "module"));
   style_print(out, style, PAINT_DIM, "    (%zu frame%s in %.*s)", end - start,
               text_plural(end - start), *name ? (int)strcspn(name, "/") : INT_MAX,
               *name ? name : "libraries");
