@@ -12,5 +12,10 @@ target_link_libraries(
 devtrace_embed(analyzer manual_completion_logic manual/completion.bash)
 target_link_libraries(analyzer PRIVATE Iconv::Iconv)
 
+foreach(name IN ITEMS frame.html look.css parts.js findings.js timeline.js memory.js buffers.js main.js)
+  string(MAKE_C_IDENTIFIER "web_${name}" symbol)
+  devtrace_embed(analyzer ${symbol} page/web/${name})
+endforeach()
+
 add_executable(devtrace main.c)
 target_link_libraries(devtrace PRIVATE analyzer)

@@ -75,3 +75,10 @@ void phrase_each_stack(const json_t *finding,
     }
   }
 }
+
+char *phrase_open_call(const json_t *call) {
+  return text_format("%s has not returned after %.1f s, in thread %lld of process %lld",
+                     finding_text(call, "api"), (double)finding_number(call, "waited_ns") / 1e9,
+                     (long long)finding_number(call, "tid"),
+                     (long long)finding_number(call, "pid"));
+}

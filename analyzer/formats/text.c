@@ -131,10 +131,7 @@ static void write_open_calls(const Writer *writer, const json_t *calls) {
   size_t i;
   json_t *call;
   json_array_foreach (calls, i, call) {
-    char *text =
-        text_format("%s has not returned after %.1f s, in thread %lld of process %lld",
-                    finding_text(call, "api"), (double)finding_number(call, "waited_ns") / 1e9,
-                    (long long)finding_number(call, "tid"), (long long)finding_number(call, "pid"));
+    char *text = phrase_open_call(call);
     write_line(writer, PAINT_YELLOW, "waiting: ", text);
     text_write_stack(writer->out, json_object_get(call, "stack"), writer->style);
     free(text);

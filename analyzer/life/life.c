@@ -23,14 +23,14 @@ static void free_step(void *step) {
   free(step);
 }
 
-static void clear_life(Life *life) {
+void life_clear(Life *life) {
   map_clear(&life->steps, free_step);
   free(life->name);
 }
 
 void lives_free(Lives *lives) {
   ARRAY_EACH (life, lives->lives)
-    clear_life(life);
+    life_clear(life);
   free(lives->lives.items);
 }
 
@@ -53,6 +53,13 @@ static bool is_open(const Search *search, uint32_t process, uint64_t address) {
   return false;
 }
 
+uint64_t life_making_of(Store *store, const Event *event, const Pointer *pointer) {
+  return store_run(store,
+                   "SELECT max(created) FROM allocation_rows WHERE process = ? AND base = ? "
+                   "AND created <= ?",
+                   "iii", (int64_t)event->process, pointer->base, event->id);
+}
+
 static void begin_life(Search *search, const Event *event, const Pointer *pointer, uint64_t size) {
   if (is_open(search, event->process, pointer->address))
     return;
@@ -61,11 +68,7 @@ static void begin_life(Search *search, const Event *event, const Pointer *pointe
     memmove(found->lives.items, found->lives.items + 1, --found->lives.count * sizeof(Life));
     found->earlier++;
   }
-  uint64_t made =
-      store_run(search->store,
-                "SELECT max(created) FROM allocation_rows WHERE process = ? AND base = ? "
-                "AND created <= ?",
-                "iii", (int64_t)event->process, pointer->base, event->id);
+  uint64_t made = life_making_of(search->store, event, pointer);
   ARRAY_PUSH(found->lives,
              (Life){event->process, pointer->address, size ? size : 1, pointer->base,
                     made ? made : event->id, UINT64_MAX, pointer->kind, pointer->device});
@@ -112,7 +115,7 @@ static char *describe(Store *store, const Event *event, const Pointer *pointer) 
                      operation < OP_COUNT && deeds[operation] ? deeds[operation] : "used by", api);
 }
 
-static void add_step(Store *store, Life *life, const Event *event, const Pointer *pointer) {
+void life_add_step(Store *store, Life *life, const Event *event, const Pointer *pointer) {
   const Call *call = &event->call;
   uint32_t key[] = {call->operation,   call->api,     call->kernel, call->stack,
                     pointer->argument, pointer->role, call->result, life->freed};
@@ -144,7 +147,7 @@ static void follow(Store *store, Life *life, const Event *event) {
   for (size_t i = 0; i < event->call.pointer_count; i++) {
     const Pointer *pointer = &event->pointers[i];
     if (overlaps(life, pointer->address, 0) || (whole && life->base && pointer->base == life->base))
-      add_step(store, life, event, pointer);
+      life_add_step(store, life, event, pointer);
   }
 }
 

@@ -27,6 +27,12 @@ typedef struct {
   Map steps; // LifeStep, in the order of their first events
 } Life;
 
+// The event that made the allocation which one of an event's pointers is in, or 0.
+uint64_t life_making_of(Store *store, const Event *event, const Pointer *pointer);
+// Takes in an event that has a pointer into the buffer.
+void life_add_step(Store *store, Life *life, const Event *event, const Pointer *pointer);
+void life_clear(Life *life);
+
 typedef struct {
   ARRAY(Life) lives; // oldest first
   size_t earlier;    // how many older ones were left out

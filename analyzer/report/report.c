@@ -208,3 +208,10 @@ int report_exit_code(const json_t *report) {
     return EXIT_FINE;
   return strcmp(verdict, "errors") == 0 ? EXIT_FOUND : EXIT_INCONCLUSIVE;
 }
+
+bool report_is_from(const json_t *thing, Store *store) {
+  json_t *path = finding_string(store_path(store));
+  bool same = json_equal(path, json_object_get(thing, "trace"));
+  json_decref(path);
+  return same;
+}

@@ -17,3 +17,5 @@ json_t *report_build(Store *const *stores, size_t count, const ReportOptions *op
 int report_exit_code(const json_t *report);
 // Puts the findings of several traces in one order: errors first, then by the time in `time_key`.
 void report_sort_findings(json_t *findings, const char *time_key);
+// Whether one of a report's findings or processes came from this trace.
+bool report_is_from(const json_t *thing, Store *store);

@@ -1,6 +1,7 @@
 // devtrace report: the verdict on one or more traces.
 #include "analyzer/report/report.h"
 #include "analyzer/cli/meter.h"
+#include "analyzer/formats/html.h"
 #include "analyzer/formats/json.h"
 #include "analyzer/formats/markdown.h"
 #include "analyzer/formats/report_junit.h"
@@ -29,6 +30,10 @@ static void as_markdown(const Subject *subject) {
   markdown_write_report(stdout, subject->report, &subject->style);
 }
 
+static void as_html(const Subject *subject) {
+  html_write_report(stdout, subject->report, subject->traces, &subject->style);
+}
+
 static void as_junit(const Subject *subject) {
   report_junit_write(stdout, subject->report, &subject->style);
 }
@@ -36,8 +41,11 @@ static void as_junit(const Subject *subject) {
 static const struct {
   const char *name;
   void (*write)(const Subject *subject);
-} formats[] = {
-    {"text", as_text}, {"json", as_json}, {"markdown", as_markdown}, {"junit", as_junit}};
+} formats[] = {{"text", as_text},
+               {"json", as_json},
+               {"markdown", as_markdown},
+               {"html", as_html},
+               {"junit", as_junit}};
 
 static int write_report(const Arguments *arguments, const Traces *traces, Suppressions *rules) {
   ReportOptions options = {arguments_has(arguments, "reanalyze"),
@@ -80,7 +88,7 @@ const Verb verb_report = {
     .most = ANY_NUMBER,
     .options =
         (const Option[]){
-            {"format", "text|json|markdown|junit", "the form of the report (default text)"},
+            {"format", "text|json|markdown|html|junit", "the form of the report (default text)"},
             {"all", NULL, "show every finding, frame and process"},
             {"reanalyze", NULL, "run the checks again over the stored events"},
             {"suppressions", "FILE", "leave out the findings that its kind:pattern lines match"},
