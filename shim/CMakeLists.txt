@@ -2,6 +2,15 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c *.S)
 add_library(shim SHARED ${sources})
 set_target_properties(shim PROPERTIES OUTPUT_NAME devtrace)
 target_link_libraries(shim PRIVATE journal image devtrace_header cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+# A traced call passes through a dozen small modules, which link-time optimisation joins.
+include(CheckIPOSupported)
+if(NOT DEFINED DEVTRACE_LTO)
+  check_ipo_supported(RESULT supported LANGUAGES C)
+  set(DEVTRACE_LTO ${supported} CACHE BOOL "Optimise across files at link time")
+endif()
+set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${DEVTRACE_LTO})
+target_link_options(shim PRIVATE -Wno-psabi)
+target_compile_options(shim PRIVATE -fno-plt $<$<NOT:$<CONFIG:Debug>>:-O3>)
 # Bound at load, since parts of it run in signal handlers; and never unloaded, since it leaves
 # handlers behind.
 target_link_options(shim PRIVATE LINKER:-z,now,-z,nodelete,-z,noexecstack,--no-undefined

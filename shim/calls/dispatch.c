@@ -89,7 +89,8 @@ static inline void finish(Traced *call, int result, const Reason *reason) {
 }
 
 // The driver sees the program's errno, and the program sees the driver's.
-static int trace(const CallRow *row, void *function, const Arguments *arguments, const void *site) {
+static inline __attribute__((always_inline)) int
+trace(const CallRow *row, void *function, const Arguments *arguments, const void *site) {
   int *error = &errno, saved_error = *error;
   if (!tracing_start()) {
     *error = saved_error;

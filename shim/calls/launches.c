@@ -8,7 +8,7 @@
 #include <cuda.h>
 #include <signal.h>
 
-void launch_describe(Traced *call, const Launch *launch, Kernel *kernel) {
+static inline void describe(Traced *call, const Launch *launch, Kernel *kernel) {
   Draft *draft = &call->draft;
   const Layout *layout = kernel ? kernel_layout(kernel, draft->call.device) : NULL;
   draft->call.operation = OP_LAUNCH;
@@ -19,6 +19,10 @@ void launch_describe(Traced *call, const Launch *launch, Kernel *kernel) {
   draft->values[LAUNCH_WATCH] = WATCH_NONE;
   draft->call.value_count = LAUNCH_SCALARS;
   arguments_read(draft, layout, launch->each, launch->extra);
+}
+
+void launch_describe(Traced *call, const Launch *launch, Kernel *kernel) {
+  describe(call, launch, kernel);
 }
 
 static const char *what_is_wrong(const Pointer *pointer) {
@@ -33,7 +37,7 @@ static const char *what_is_wrong(const Pointer *pointer) {
 }
 
 // The launch is on record as entered. If the debugger goes on, it completes as usual.
-static void stop_if_doomed(Traced *call, const Kernel *kernel) {
+__attribute__((noinline)) static void stop_if_doomed(Traced *call, const Kernel *kernel) {
   const Draft *draft = &call->draft;
   for (size_t i = 0; i < draft->call.pointer_count; i++) {
     const Pointer *pointer = &draft->pointers[i];
@@ -49,7 +53,7 @@ static void stop_if_doomed(Traced *call, const Kernel *kernel) {
 }
 
 // A CUfunction runs in the current context, whatever the stream's. A CUkernel follows its stream.
-static void enter(Traced *call, const Launch *launch) {
+static inline __attribute__((always_inline)) void enter(Traced *call, const Launch *launch) {
   Kernel *kernel = kernel_find(launch->function, call->current);
   if (kernel && !kernel->is_kernel && call->current)
     traced_set_context(call, call->current);
@@ -59,18 +63,26 @@ static void enter(Traced *call, const Launch *launch) {
       kernel_layout(kernel, call->draft.call.device);
     call->vigil = locate_begin(&call->draft, call->stream, kernel && kernel->waits);
   }
-  launch_describe(call, launch, kernel);
+  describe(call, launch, kernel);
   if (kernel && settings()->stop_on_error)
     stop_if_doomed(call, kernel);
 }
 
-void launch_leave(Traced *call, int watch) {
+static inline void leave(Traced *call, int watch, bool as_entered) {
   uint64_t outcome = call->vigil.stream ? locate_watch(&call->vigil) : WATCH_NONE;
   call->draft.values[watch] = outcome;
-  traced_record(call);
+  call->recorded = true;
+  if (as_entered)
+    record_return_as_entered(&call->draft, watch);
+  else
+    traced_record(call);
   locate_end(&call->vigil);
   if (outcome > WATCH_COMPLETED && locate_fault(call->context))
     session_settle();
+}
+
+void launch_leave(Traced *call, int watch) {
+  leave(call, watch, false);
 }
 
 // The detail says that the function takes `extra`.
@@ -84,7 +96,8 @@ static void enter_launch(Traced *call) {
 }
 
 static void leave_launch(Traced *call) {
-  launch_leave(call, LAUNCH_WATCH);
+  bool as_entered = succeeded(call) && !call->deferred && call->draft.call.value_count;
+  leave(call, LAUNCH_WATCH, as_entered);
 }
 
 const Decoder decode_launch = {OP_LAUNCH, enter_launch, leave_launch, true};

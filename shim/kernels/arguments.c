@@ -30,11 +30,12 @@ static void scan(Draft *draft, Buffer buffer, size_t first, PointerRole role, in
       continue;
     if (draft->call.pointer_count >= DRAFT_POINTERS - SPARE_POINTERS)
       return;
-    Pointer pointer = stamp(word, role, worker, draft->time_ns);
-    pointer.argument = argument;
-    pointer.offset = offset;
-    if (pointer.kind != POINTER_UNKNOWN)
-      draft_add_pointer(draft, pointer);
+    Pointer *pointer = &draft->pointers[draft->call.pointer_count];
+    stamp_into(pointer, word, role, worker, draft->time_ns);
+    pointer->argument = argument;
+    pointer->offset = offset;
+    if (pointer->kind != POINTER_UNKNOWN)
+      draft->call.pointer_count++;
     else
       misses += word >= MACHINE_LOWEST_MAPPING;
   }
@@ -107,9 +108,41 @@ static void read_packed(Draft *draft, const Layout *layout, Buffer buffer) {
   }
 }
 
+// Nearly every parameter is a 32-bit value or a pointer that the thread has met before. This takes
+// a run of those, from `first` on, and returns where it ends.
+static size_t read_familiar(Draft *draft, const Layout *layout, void *const *each, size_t first) {
+  PointerCache *cache = memo_cache();
+  size_t count = layout->count, i = first;
+  if (!cache || draft->call.pointer_count + count - first > DRAFT_POINTERS ||
+      draft->call.value_count + count - first > DRAFT_VALUES - SPARE_VALUES)
+    return first;
+  Pointer *pointer = &draft->pointers[draft->call.pointer_count];
+  uint64_t *value = &draft->values[draft->call.value_count];
+  uint64_t terms = memo_terms(ROLE_ARGUMENT, draft->call.device);
+  for (; i < count && each[i]; i++) {
+    const KernelParameter *parameter = &layout->parameters[i];
+    if (parameter->size == sizeof(uint32_t)) {
+      *value++ = read_scalar(each[i], sizeof(uint32_t));
+      continue;
+    }
+    if (parameter->nature != PARAMETER_IS_POINTER || parameter->size != WORD)
+      break;
+    const Pointer *known = memo_recall(cache, read_scalar(each[i], WORD), terms, draft->time_ns);
+    if (!known)
+      break;
+    *pointer = *known;
+    pointer++->argument = i;
+  }
+  draft->call.pointer_count = pointer - draft->pointers;
+  draft->call.value_count = value - draft->values;
+  return i;
+}
+
 void arguments_read(Draft *draft, const Layout *layout, void *const *each, void *const *extra) {
   if (!each && extra)
     read_packed(draft, layout, find_buffer(extra));
-  for (size_t i = 0; each && layout && i < layout->count && each[i]; i++)
+  if (!each || !layout)
+    return;
+  for (size_t i = 0; (i = read_familiar(draft, layout, each, i)) < layout->count && each[i]; i++)
     read_parameter(draft, layout->parameters[i], i, (Buffer){each[i], layout->parameters[i].size});
 }

@@ -55,6 +55,13 @@ static const Allocation *starting_at(uint64_t base) {
   return found && found->base == base ? found : NULL;
 }
 
+static bool fits_in_place_of(const Allocation *other, const Allocation *allocation) {
+  if (other->base != allocation->base || other->size >= allocation->size)
+    return other->base == allocation->base;
+  const Allocation *next = index_next(&allocations, allocation_end(other));
+  return !next || next->base >= allocation_end(allocation);
+}
+
 // Puts the allocation in, or else takes out one live one that is in its way and is owed a note.
 static bool place(const Allocation *allocation, Allocation *displaced) {
   const Allocation *other;
@@ -62,7 +69,9 @@ static bool place(const Allocation *allocation, Allocation *displaced) {
          other->base < allocation_end(allocation)) {
     // A graph's allocations share addresses by design.
     bool owed_note = !other->freed && other->flavour != FLAVOUR_GRAPH;
-    if (!owed_note && other->base == allocation->base && other->size == allocation->size) {
+    if (!owed_note && fits_in_place_of(other, allocation)) {
+      if (other->freed)
+        graves[other->grave] = 0;
       index_replace(&allocations, allocation);
       return true;
     }

@@ -60,17 +60,38 @@ Sighting index_look(const Index *index, uint64_t address) {
   return sighting;
 }
 
-const Allocation *index_next(const Index *index, uint64_t address) {
+// Whatever has changed since, the finger is right if the range under it holds the address.
+static Allocation *under_finger(const Index *index, uint64_t address) {
+  if (index->finger.leaf >= index->count)
+    return NULL;
+  IndexLeaf *leaf = index->leaves[index->finger.leaf];
+  Allocation *range = &leaf->ranges[index->finger.position];
+  return index->finger.position < leaf->count && address - range->base < range->size ? range : NULL;
+}
+
+static Allocation *search_next(Index *index, uint64_t address) {
   if (!index->count)
     return NULL;
   size_t at = leaf_for(index, address);
-  const IndexLeaf *leaf = index->leaves[at];
+  IndexLeaf *leaf = index->leaves[at];
   size_t below = rank(leaf, address);
-  if (below && address < allocation_end(&leaf->ranges[below - 1]))
+  if (below && address < allocation_end(&leaf->ranges[below - 1])) {
+    index->finger.leaf = at;
+    index->finger.position = below - 1;
     return &leaf->ranges[below - 1];
+  }
   if (below < leaf->count)
     return &leaf->ranges[below];
   return at + 1 < index->count ? index->leaves[at + 1]->ranges : NULL;
+}
+
+static inline Allocation *next_from(Index *index, uint64_t address) {
+  Allocation *range = under_finger(index, address);
+  return range ? range : search_next(index, address);
+}
+
+const Allocation *index_next(Index *index, uint64_t address) {
+  return next_from(index, address);
 }
 
 static bool make_room_for_leaf(Index *index) {
@@ -143,10 +164,9 @@ bool index_add(Index *index, const Allocation *allocation) {
 }
 
 void index_replace(Index *index, const Allocation *allocation) {
-  size_t at = leaf_for(index, allocation->base);
-  size_t position = rank(index->leaves[at], allocation->base) - 1;
-  touch(index, at, position);
-  index->leaves[at]->ranges[position] = *allocation;
+  Allocation *range = next_from(index, allocation->base);
+  touch(index, index->finger.leaf, index->finger.position);
+  *range = *allocation;
 }
 
 void index_remove(Index *index, uint64_t base) {

@@ -29,6 +29,9 @@ typedef struct {
   size_t count, capacity;
   IndexLeaf *spares; // leaves are not freed, so that their versions can always be read
   _Atomic uint32_t emptiness;
+  struct {
+    size_t leaf, position;
+  } finger; // the range that index_next found last, which is often wanted again
 } Index;
 
 typedef struct {
@@ -41,11 +44,11 @@ typedef struct {
 
 Sighting index_look(const Index *index, uint64_t address);
 // The first range that ends above `address`, or NULL. The pointer lasts until the next change.
-const Allocation *index_next(const Index *index, uint64_t address);
+const Allocation *index_next(Index *index, uint64_t address);
 
 // The range must not be empty, or overlap another. False without memory.
 bool index_add(Index *index, const Allocation *allocation);
-// These two take the base of a range that is there.
+// These two take the base of a range that is there. A replacement must not overlap another either.
 void index_replace(Index *index, const Allocation *allocation);
 void index_remove(Index *index, uint64_t base);
 

@@ -3,11 +3,6 @@
 #include "shim/handles/devices.h"
 #include "shim/memory/allocations.h"
 #include "shim/memory/host.h"
-#include "shim/memory/inquiry.h"
-#include "shim/support/hash.h"
-#include "shim/support/thread.h"
-
-enum { MEMO_BITS = 11, PAGE_MEMO_BITS = 8 };
 
 // Nothing tells the shim of mmap, so what it learns of other addresses is trusted only this long.
 #define HEARSAY_NS 500000000ULL
@@ -18,27 +13,6 @@ typedef enum {
   USE_POINTER, // a kernel's pointer: never blamed on an old answer, and may be one past the end
   USE_WORD,    // it may be an integer, or padding
 } Use;
-
-// What a thread found the last time that it met this address.
-typedef struct {
-  uint64_t address, base;
-  const _Atomic uint32_t *version;
-  uint64_t expires_ns;
-  uint32_t version_seen, access_changes;
-  uint8_t kind, flags, use;
-  int8_t device, worker;
-} Memo;
-
-// A page of which the driver knew nothing.
-typedef struct {
-  uint64_t page, expires_ns;
-  bool readable;
-} PageMemo;
-
-typedef struct {
-  Memo memos[1 << MEMO_BITS];
-  PageMemo pages[1 << PAGE_MEMO_BITS];
-} PointerCache;
 
 typedef struct {
   uint64_t address, now_ns;
@@ -137,48 +111,21 @@ static Pointer weigh_end(const Question *question, Pointer pointer, const Alloca
   return pointer;
 }
 
-__attribute__((noinline)) static Pointer stamp_anew(const Question *question, Memo *memo) {
-  uint32_t access_changes = inquiry_access_changes;
-  Sighting sighting = allocations_look(question->address);
-  Pointer pointer = is_live(&sighting.holder) ? within(&sighting.holder, question)
-                                              : investigate(question, &sighting);
+Pointer stamp_anew(uint64_t address, PointerRole role, int worker, uint64_t now_ns) {
+  const Question question = {address, now_ns, uses[role], worker, memo_cache()};
+  uint64_t terms = memo_terms(role, worker);
+  Sighting sighting = allocations_look(address);
+  Pointer pointer = is_live(&sighting.holder) ? within(&sighting.holder, &question)
+                                              : investigate(&question, &sighting);
   if (is_live(&sighting.before))
-    pointer = weigh_end(question, pointer, &sighting.before);
-  bool lasting = is_live(&sighting.holder);
-  bool worth_keeping = lasting || question->use == USE_WORD ||
-                       (question->use == USE_SPAN && pointer.kind == POINTER_PAGEABLE);
-  if (memo && worth_keeping)
-    *memo = (Memo){.address = pointer.address,
-                   .base = pointer.base,
-                   .version = sighting.version,
-                   .expires_ns = lasting ? UINT64_MAX : question->now_ns + HEARSAY_NS,
-                   .version_seen = sighting.version_seen,
-                   .access_changes = access_changes,
-                   .kind = pointer.kind,
-                   .flags = pointer.flags,
-                   .use = question->use,
-                   .device = pointer.device,
-                   .worker = question->worker};
-  return pointer;
-}
-
-Pointer stamp(uint64_t address, PointerRole role, int worker, uint64_t now_ns) {
-  Use use = uses[role];
-  PointerCache *cache = thread_cache(CACHE_POINTERS, sizeof *cache, NULL);
-  Memo *memo = cache ? &cache->memos[hash_place(address ^ use, MEMO_BITS)] : NULL;
-  if (memo && memo->address == address && now_ns < memo->expires_ns && memo->use == use &&
-      memo->worker == worker &&
-      memo->version_seen == atomic_load_explicit(memo->version, memory_order_acquire) &&
-      memo->access_changes == atomic_load_explicit(&inquiry_access_changes, memory_order_relaxed))
-    return (Pointer){.address = address,
-                     .base = memo->base,
-                     .kind = memo->kind,
-                     .role = role,
-                     .flags = memo->flags,
-                     .device = memo->device};
-  Pointer pointer =
-      address ? stamp_anew(&(Question){address, now_ns, use, worker, cache}, memo) : nowhere(0);
+    pointer = weigh_end(&question, pointer, &sighting.before);
   pointer.role = role;
+  bool lasting = is_live(&sighting.holder);
+  bool worth_keeping = lasting || question.use == USE_WORD ||
+                       (question.use == USE_SPAN && pointer.kind == POINTER_PAGEABLE);
+  if (question.cache && worth_keeping)
+    memo_keep(question.cache, &(Memo){pointer, terms, lasting ? UINT64_MAX : now_ns + HEARSAY_NS,
+                                      sighting.version, sighting.version_seen});
   return pointer;
 }
 

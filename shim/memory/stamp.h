@@ -2,11 +2,31 @@
 // dated `now_ns`. The caller sets the result's argument and offset.
 #pragma once
 
+#include "shim/memory/memo.h"
 #include "shim/x86_64/machine.h"
-#include "trace/event.h"
+
+// For an address that is not null, and of which the thread has no memo.
+Pointer stamp_anew(uint64_t address, PointerRole role, int worker, uint64_t now_ns);
 
 // `worker` is the device that will use the pointer, or DEVICE_NONE.
-Pointer stamp(uint64_t address, PointerRole role, int worker, uint64_t now_ns);
+static inline __attribute__((always_inline)) void
+stamp_into(Pointer *pointer, uint64_t address, PointerRole role, int worker, uint64_t now_ns) {
+  PointerCache *cache = memo_cache();
+  const Pointer *known =
+      cache ? memo_recall(cache, address, memo_terms(role, worker), now_ns) : NULL;
+  if (__builtin_expect(known != NULL, true))
+    *pointer = *known;
+  else if (address)
+    *pointer = stamp_anew(address, role, worker, now_ns);
+  else
+    *pointer = (Pointer){.kind = POINTER_NULL, .role = role, .device = DEVICE_NONE};
+}
+
+static inline Pointer stamp(uint64_t address, PointerRole role, int worker, uint64_t now_ns) {
+  Pointer pointer;
+  stamp_into(&pointer, address, role, worker, now_ns);
+  return pointer;
+}
 
 static inline Pointer stamp_subject(uint64_t address, uint64_t now_ns) {
   return stamp(address, ROLE_SUBJECT, DEVICE_NONE, now_ns);

@@ -2,6 +2,7 @@
 
 #include "shim/session/session.h"
 #include "shim/session/state.h"
+#include "shim/x86_64/machine.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -153,15 +154,16 @@ void record_enter(const Draft *draft) {
     atomic_store_explicit(&ring->entered_ns, draft->time_ns, memory_order_release);
 }
 
-static inline void publish(const Draft *draft, uint64_t duration_ns) {
-  if (!session_active())
-    return;
-  uint64_t end;
-  RingFile *ring = write_draft(draft, duration_ns, &end);
-  if (ring)
-    atomic_store_explicit(&ring->head, end, memory_order_release);
-  else if (session_active())
-    member.process->lost++;
+// The recorder's core was the last to read these lines, and a store would wait for each in turn.
+static inline void claim_ahead(const RingFile *ring, uint64_t head) {
+  enum { DISTANCE = 8 * CACHE_LINE, LINES = 5 };
+  const char *ahead = (const char *)ring_record(ring, ring->size, head + DISTANCE);
+#pragma GCC unroll 8
+  for (size_t line = 0; line < LINES; line++)
+    machine_prefetch_to_write(ahead + line * CACHE_LINE);
+}
+
+static inline void close_entry(void) {
   // If the process dies before this store, the stale record at the new head has the wrong time.
   if (own_ring)
     atomic_store_explicit(&own_ring->entered_ns, 0, memory_order_release);
@@ -170,8 +172,44 @@ static inline void publish(const Draft *draft, uint64_t duration_ns) {
     say_mail();
 }
 
+static inline void advance(RingFile *ring, uint64_t end) {
+  atomic_store_explicit(&ring->head, end, memory_order_release);
+  claim_ahead(ring, end);
+}
+
+static inline void publish(const Draft *draft, uint64_t duration_ns) {
+  if (!session_active())
+    return;
+  uint64_t end;
+  RingFile *ring = write_draft(draft, duration_ns, &end);
+  if (ring)
+    advance(ring, end);
+  else if (session_active())
+    member.process->lost++;
+  close_entry();
+}
+
 void record_return(const Draft *draft) {
   publish(draft, record_clock() - draft->time_ns);
+}
+
+void record_return_as_entered(const Draft *draft, size_t changed_value) {
+  uint64_t duration_ns = record_clock() - draft->time_ns;
+  RingFile *ring = own_ring;
+  // A note takes the entry's place, and so does a handler that abandons it.
+  if (!ring || !session_active() ||
+      atomic_load_explicit(&ring->entered_ns, memory_order_relaxed) != draft->time_ns) {
+    publish(draft, duration_ns);
+    return;
+  }
+  uint64_t head = atomic_load_explicit(&ring->head, memory_order_relaxed);
+  Record *record = ring_record(ring, ring->size, head);
+  uint64_t *values = (uint64_t *)((Pointer *)(record + 1) + draft->call.pointer_count);
+  values[changed_value] = draft->values[changed_value];
+  record->call.flags = draft->call.flags;
+  record->duration_ns = duration_ns;
+  advance(ring, head + record_size(&draft->call));
+  close_entry();
 }
 
 void record_note(Draft *draft) {

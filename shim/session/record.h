@@ -57,6 +57,9 @@ static inline void draft_set_text(Draft *draft, const char *text) {
 void record_enter(const Draft *draft);
 // Completes the event with the draft as it is now, `call.result` included. It may stand alone.
 void record_return(const Draft *draft);
+// The same, more cheaply, for a draft that has changed since record_enter only in its flags and in
+// this one of its values.
+void record_return_as_entered(const Draft *draft, size_t changed_value);
 // Appends a note. Between record_enter and record_return it comes before that call.
 void record_note(Draft *draft);
 // Closes the thread's entered call, if it has one, as a call that never returned.

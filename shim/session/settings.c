@@ -1,6 +1,7 @@
 #include "shim/session/settings.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <strings.h>
@@ -10,6 +11,7 @@ static const char *const locate_names[] = {
 static const char *const switch_names[] = {"0", "1", "no", "yes", "off", "on", "false", "true"};
 
 static Settings current;
+static atomic_bool is_read;
 
 // The place of the variable's value among `names`.
 static size_t choice(const char *variable, const char *const *names, size_t count, size_t usual,
@@ -36,11 +38,13 @@ static void read_variables(void) {
   current.cupti = is_on("DEVTRACE_CUPTI", false);
   current.stop_on_error = is_on("DEVTRACE_STOP_ON_ERROR", false);
   current.python = is_on("DEVTRACE_PYTHON", true);
+  atomic_store_explicit(&is_read, true, memory_order_release);
 }
 
 const Settings *settings(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, read_variables);
+  if (!atomic_load_explicit(&is_read, memory_order_acquire))
+    pthread_once(&once, read_variables);
   return &current;
 }
 

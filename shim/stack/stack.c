@@ -87,15 +87,22 @@ static void catch_up(StackCache *cache) {
   cache->era = era;
 }
 
+__attribute__((no_sanitize("address"))) static inline bool holds(const Witness *witness,
+                                                                 const char *anchor) {
+  return *(const uint64_t *)(anchor + witness->offset) == witness->value;
+}
+
 // In order, and no further than the first difference: beyond it a slot may be anywhere.
-__attribute__((no_sanitize("address"))) static inline bool
-confirm(const Known *known, const char *anchor, const void *site) {
+static inline bool confirm(const Known *known, const char *anchor, const void *site) {
   if (known->anchor != anchor || known->site != site)
     return false;
-  const Witness *witness = known->witnesses, *end = witness + known->witness_count;
-#pragma GCC unroll 4
-  for (; witness < end; witness++)
-    if (*(const uint64_t *)(anchor + witness->offset) != witness->value)
+  const Witness *next = known->witnesses, *end = next + known->witness_count;
+  for (const Witness *fours = end - known->witness_count % 4; next < fours; next += 4)
+    if (!holds(next, anchor) || !holds(next + 1, anchor) || !holds(next + 2, anchor) ||
+        !holds(next + 3, anchor))
+      return false;
+  for (; next < end; next++)
+    if (!holds(next, anchor))
       return false;
   return true;
 }

@@ -1,5 +1,6 @@
 #include "shim/support/lock.h"
 
+#include <stdatomic.h>
 #include <time.h>
 
 enum { CACHE_LINE = 64 };
@@ -9,6 +10,7 @@ static struct {
 } locks[LOCK_COUNT] = {[0 ... LOCK_COUNT - 1] = {PTHREAD_MUTEX_INITIALIZER}};
 
 static pthread_once_t fork_watched = PTHREAD_ONCE_INIT;
+static atomic_bool is_watching;
 
 static void take_all(void) {
   for (int lock = 0; lock < LOCK_COUNT; lock++)
@@ -24,10 +26,12 @@ static void release_all(void) {
 // Ours therefore run first, and a holder may call malloc.
 static void watch_fork(void) {
   pthread_atfork(take_all, release_all, release_all);
+  atomic_store_explicit(&is_watching, true, memory_order_release);
 }
 
 void lock_take(Lock lock) {
-  pthread_once(&fork_watched, watch_fork);
+  if (!atomic_load_explicit(&is_watching, memory_order_acquire))
+    pthread_once(&fork_watched, watch_fork);
   pthread_mutex_lock(&locks[lock].mutex);
 }
 

@@ -42,7 +42,8 @@ void *table_get_and_remember(const Table *table, Lock lock, uint64_t key, TableM
 
 // As table_get, for a caller that does not hold the lock. A key that this thread has found before
 // costs no lock and no shared write.
-static inline void *table_find(const Table *table, Lock lock, uint64_t key) {
+static inline __attribute__((always_inline)) void *table_find(const Table *table, Lock lock,
+                                                              uint64_t key) {
   TableMemo *memo = thread_cache(CACHE_HANDLES, sizeof *memo << TABLE_CACHE_BITS, NULL);
   if (memo) {
     memo += hash_place(key ^ (uintptr_t)table, TABLE_CACHE_BITS);

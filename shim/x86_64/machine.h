@@ -41,6 +41,11 @@ static inline int machine_forward(void *function, const Arguments *arguments) {
                               word[14], word[15], arguments->floats[0], arguments->floats[1]);
 }
 
+// Processors that lack the instruction take it as a no-op.
+static inline void machine_prefetch_to_write(const void *address) {
+  __asm__("prefetchw %a0" : : "p"(address));
+}
+
 // From a frame pointer up to its caller's stack pointer: the saved frame pointer and the return
 // address.
 enum { MACHINE_FRAME_RECORD = 16 };
