@@ -123,7 +123,8 @@ static bool decode(const JournalReader *reader, const Ring *ring, uint64_t posit
                    .pointers = (const Pointer *)(record + 1)};
   event->values = (const uint64_t *)(event->pointers + copy->call.pointer_count);
   event->text = (const char *)(event->values + copy->call.value_count);
-  return strnlen(event->text, copy->call.text_size + 1) == copy->call.text_size;
+  size_t text_size = copy->call.text_size;
+  return text_size ? strnlen(event->text, text_size + 1) == text_size : !*event->text;
 }
 
 // A time in the future is damage, and must not block the ring.
@@ -153,9 +154,20 @@ static uint64_t look_at_ring(JournalReader *reader, Ring *ring, uint64_t now) {
   return holds ? entered : now;
 }
 
+// The records are in the writer's cache. Lines beyond the head are left to it.
+static void fetch_ahead(const Ring *ring) {
+  enum { DISTANCE = 16 * CACHE_LINE, LINES = 5 };
+  if (ring->head - ring->position < DISTANCE + LINES * CACHE_LINE)
+    return;
+  const char *ahead = (const char *)record_at(ring, ring->position + DISTANCE);
+  for (size_t line = 0; line < LINES; line++)
+    __builtin_prefetch(ahead + line * CACHE_LINE);
+}
+
 static void deliver_next(JournalReader *reader, Ring *ring, uint64_t now) {
   Record record;
   Event event;
+  fetch_ahead(ring);
   if (!decode(reader, ring, ring->position, ring->head - ring->position, &record, &event)) {
     report_damage(reader, ring->member);
     ring->position = ring->head;

@@ -26,6 +26,7 @@ struct Shapes {
   Map exact; // owns the shapes
   Map loose; // by all but addresses, values and text
   size_t bytes;
+  Shape *latest;
   ARRAY(char) key;
   Text scalars;
   Sighting sightings[SIGHTINGS];
@@ -42,6 +43,7 @@ int64_t shapes_forget(Shapes *shapes) {
   map_clear(&shapes->loose, NULL);
   map_clear(&shapes->exact, free);
   shapes->bytes = 0;
+  shapes->latest = NULL;
   return shapes->next_id;
 }
 
@@ -98,7 +100,7 @@ static void insert_rows(Shapes *shapes, const Event *event, int64_t id) {
   }
 }
 
-static const Shape *add(Shapes *shapes, const Event *event) {
+static Shape *add(Shapes *shapes, const Event *event) {
   if (shapes->bytes > BYTES_KEPT)
     shapes_forget(shapes);
   size_t size = make_exact_key(shapes, event);
@@ -124,9 +126,9 @@ static bool keeps_coming(Shapes *shapes, size_t key_size) {
   return ++sighting->count >= REPEATS_FOR_A_SHAPE;
 }
 
-const Shape *shapes_choose(Shapes *shapes, const Event *event, bool *exact) {
+static Shape *search(Shapes *shapes, const Event *event, bool *exact) {
   size_t size = make_exact_key(shapes, event);
-  const Shape *shape = map_get(&shapes->exact, shapes->key.items, size);
+  Shape *shape = map_get(&shapes->exact, shapes->key.items, size);
   *exact = true;
   if (shape)
     return shape;
@@ -134,4 +136,28 @@ const Shape *shapes_choose(Shapes *shapes, const Event *event, bool *exact) {
     shape = map_get(&shapes->loose, shapes->key.items, loosen_key(shapes));
   *exact = !shape;
   return shape ? shape : add(shapes, event);
+}
+
+static bool same_bytes(const void *one, const void *other, size_t size) {
+  return !size || memcmp(one, other, size) == 0;
+}
+
+static bool is_exact(const Shape *shape, const Event *event) {
+  const Head *head = (const Head *)(shape + 1);
+  const Call *call = &event->call;
+  return head->process == event->process && same_bytes(&head->call, call, sizeof *call) &&
+         same_bytes(shape->pointers, event->pointers, call->pointer_count * sizeof(Pointer)) &&
+         same_bytes(shape->values, event->values, call->value_count * sizeof(uint64_t)) &&
+         same_bytes(shape->text, event->text, call->text_size);
+}
+
+// A loop makes its calls in the same order each time round, which saves hashing most of them.
+const Shape *shapes_choose(Shapes *shapes, const Event *event, bool *exact) {
+  Shape *shape = shapes->latest ? shapes->latest->successor : NULL;
+  *exact = true;
+  if (!shape || !is_exact(shape, event))
+    shape = search(shapes, event, exact);
+  if (shapes->latest)
+    shapes->latest->successor = shape;
+  return shapes->latest = shape;
 }

@@ -4,8 +4,9 @@
 #include "trace/event.h"
 #include "trace/store/store.h"
 
-typedef struct {
+typedef struct Shape {
   int64_t id;
+  struct Shape *successor; // what came after it last time
   const Pointer *pointers;
   const uint64_t *values;
   const char *text;
