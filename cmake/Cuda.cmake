@@ -1,7 +1,7 @@
 # Finds nvcc and NVIDIA's headers, in a toolkit or in the wheels that scripts/build or pip unpacks.
 # Gives the target `cuda_headers` and the function `devtrace_nvcc`.
 
-find_program(DEVTRACE_NVCC nvcc PATH_SUFFIXES nvidia/cu13/bin REQUIRED)
+find_program(DEVTRACE_NVCC nvcc REQUIRED)
 file(REAL_PATH "${DEVTRACE_NVCC}" nvcc_file)
 cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
 find_path(DEVTRACE_CUDA_INCLUDE cuda.h HINTS "${nvcc_folder}/../include" REQUIRED)

@@ -48,12 +48,16 @@ need_listed_packages() {
 
 # nvcc_from_wheels FOLDER: unpacks NVIDIA's wheels there if need be, and prints the path of nvcc.
 nvcc_from_wheels() {
-  local wheels=$1 list=$root/scripts/lib/cuda-wheels.txt
+  local wheels=$1 python=python3 list=$root/scripts/lib/cuda-wheels.txt
   if ! cmp -s "$list" "$wheels/complete"; then
     say "taking nvcc from NVIDIA's wheels on PyPI, into $wheels"
-    python3 -m venv --clear "$wheels" >&2 &&
-      "$wheels/bin/python" -m pip install --quiet --disable-pip-version-check --no-deps \
-        --target "$wheels/packages" -r "$list" >&2 &&
+    rm -rf "$wheels"
+    if ! "$python" -c 'import pip' 2>/dev/null; then
+      "$python" -m venv "$wheels" >&2 || return
+      python=$wheels/bin/python
+    fi
+    PIP_REQUIRE_VIRTUALENV=0 PIP_ROOT_USER_ACTION=ignore "$python" -m pip install --quiet \
+      --disable-pip-version-check --no-deps --no-user --target "$wheels/packages" -r "$list" >&2 &&
       cp "$list" "$wheels/complete" || return
   fi
   echo "$wheels/packages/nvidia/cu13/bin/nvcc"

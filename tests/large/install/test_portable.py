@@ -106,7 +106,7 @@ def test_it_works_where_glibc_2_28_is_all_there_is(unpacked, tmp_path):
 
 
 def test_the_host_gets_no_library_that_could_clash_with_its_own(installed, tree):
-    variables = ["LD_DEBUG=libs", "LD_DEBUG_OUTPUT=loaded"]
+    variables = ["LD_DEBUG=libs,bindings", "LD_DEBUG_OUTPUT=loaded"]
     traced = [installed.command, "run", "--sim", "-o", "t.db", "env", *variables]
     succeed("cc", f"-I{tree}/include", CONSUMER, "-ldl", "-o", installed.folder / "host")
     installed.succeed(*traced, "./host")
@@ -115,6 +115,7 @@ def test_the_host_gets_no_library_that_could_clash_with_its_own(installed, tree)
     added = {path for path in loaded if path.name not in GLIBC and path.parent.name != "sim"}
     unwinder = tree / "lib/devtrace/libunwind.so.8"
     assert added == {tree / "lib/libdevtrace.so", unwinder}
+    assert "`devtrace_ULx86_64_get_save_loc'" in log, "the shim finds the renamed symbols"
     assert dynamic(unwinder, "SONAME") == {"libdevtrace-unwind.so.8"}
     assert {name[: len("devtrace")] for name in symbols(unwinder)} == {"devtrace"}
     assert not [name for name in symbols(tree / "lib/libdevtrace.so") if "ZSTD" in name]
