@@ -19,3 +19,4 @@ endforeach()
 
 add_executable(devtrace main.c)
 target_link_libraries(devtrace PRIVATE analyzer)
+add_executable(devtrace::devtrace ALIAS devtrace)

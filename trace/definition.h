@@ -54,6 +54,7 @@ static inline const char *definition_string(const Definition *definition, size_t
 #define FACT_FOLDER "folder"
 #define FACT_EXECUTABLE "executable"
 #define FACT_HOST "host"
+#define FACT_LIBRARY "library." // and a file's name; the value is its build id
 // In an export: which of its parts the process is from, counting from 1, and the process's rank.
 #define FACT_PART "part"
 #define FACT_RANK "rank"

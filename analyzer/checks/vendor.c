@@ -19,15 +19,19 @@ static bool starts_with_any(const char *text, const char *const *starts, size_t 
   return false;
 }
 
-static bool is_library(const char *path) {
+bool vendor_owns_file(const char *path) {
   return starts_with_any(words_file(path), LIBRARIES, COUNT_OF(LIBRARIES));
 }
 
-static bool starts_in_library(Stack stack) {
+bool vendor_carries_calls(const char *path) {
+  return starts_with_any(words_file(path), CARRIERS, COUNT_OF(CARRIERS));
+}
+
+bool vendor_starts_stack(Stack stack) {
   for (size_t i = 0; i < stack.count; i++) {
     const Frame *frame = stack.frames[i];
-    if (!frame->python && !starts_with_any(words_file(frame->module), CARRIERS, COUNT_OF(CARRIERS)))
-      return is_library(frame->module);
+    if (!frame->python && !vendor_carries_calls(frame->module))
+      return vendor_owns_file(frame->module);
   }
   return false;
 }
@@ -37,7 +41,7 @@ bool vendor_made_call(Scene *scene, uint32_t stack) {
   Table *known = &scene->shared->vendor_stacks;
   char *answer = table_get(known, stack);
   if (!answer) {
-    answer = &answers[starts_in_library(catalog_stack(scene->store, stack))];
+    answer = &answers[vendor_starts_stack(catalog_stack(scene->store, stack))];
     table_put(known, stack, answer);
   }
   return answer == &answers[true];
@@ -54,5 +58,5 @@ bool vendor_is_collective(const Kernel *kernel) {
 bool vendor_owns_task(Scene *scene, Task task) {
   const Kernel *kernel = task.work->history ? task.work->history->kernel : NULL;
   return vendor_made_call(scene, task.work->site.mark.stack) ||
-         (kernel && (is_library(kernel->library) || vendor_is_collective(kernel)));
+         (kernel && (vendor_owns_file(kernel->library) || vendor_is_collective(kernel)));
 }

@@ -14,5 +14,7 @@ const Variable variables[] = {
     {"DEVTRACE_PYTHON", "no-python", "0 turns the Python and PyTorch layers off"},
     {"DEVTRACE_TMPDIR", NULL,
      "where the journal lives (default /dev/shm if it has room, else TMPDIR, /tmp or /var/tmp)"},
+    {"DEVTRACE_ACCEPT", NULL, "1 makes the tests of devtrace_add_test write their baselines"},
+    {"DEVTRACE_REQUIRE_GPU", NULL, "1 makes those tests fail, not skip, when there is no GPU"},
     {"NO_COLOR", NULL, "any value turns colour off"},
     {0}};

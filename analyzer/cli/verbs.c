@@ -7,6 +7,8 @@
   X(events)      \
   X(pointer)     \
   X(memory)      \
+  X(baseline)    \
+  X(diff)        \
   X(export)      \
   X(doctor)      \
   X(selftest)    \

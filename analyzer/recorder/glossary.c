@@ -1,7 +1,9 @@
 #include "analyzer/recorder/glossary.h"
 
+#include "analyzer/checks/vendor.h"
 #include "analyzer/symbols/demangle.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "trace/store/catalog.h"
 
 #include <stdlib.h>
@@ -84,7 +86,19 @@ static void define_api(Glossary *glossary, const Definition *definition) {
       catalog_add_api(glossary->store, definition_string(definition, 0));
 }
 
+// Of the libraries that choose what runs on the GPU.
+static void note_build(Glossary *glossary, const char *path, const char *build_id) {
+  const char *name = basename(path);
+  if (!vendor_owns_file(path) && !strstr(name, "libcudart") && !strstr(name, "libtorch_cuda"))
+    return;
+  char *key = text_format(FACT_LIBRARY "%s", name);
+  catalog_add_fact(glossary->store, glossary->process, key, build_id);
+  free(key);
+}
+
 static void define_object(Glossary *glossary, const Definition *definition) {
+  note_build(glossary, definition_string(definition, OBJECT_PATH),
+             definition_string(definition, OBJECT_BUILD_ID));
   Module *module =
       symbolizer_module(glossary->symbolizer, definition_string(definition, OBJECT_PATH),
                         definition_string(definition, OBJECT_BUILD_ID));

@@ -70,6 +70,29 @@ static void memsets(const char *value) {
   set_bytes(number_in(value));
 }
 
+static void seed(const char *value) {
+  srandom(number_in(value));
+}
+
+// These two make traces with no loop to fold: of a few calls in random order, and of calls that all
+// differ.
+static void shuffled(const char *value) {
+  for (long i = 0, count = number_in(value); i < count; i++)
+    MUST(cuMemsetD8(buffer, 0, 1 + random() % LANES));
+}
+
+static void distinct(const char *value) {
+  enum { SIZES = 1000 };
+  for (long i = 0, count = number_in(value); i < count; i++) {
+    if (i % SIZES == 0) {
+      char label[32];
+      snprintf(label, sizeof label, "buffer.%ld", random());
+      name(label);
+    }
+    MUST(cuMemsetD8(buffer, 0, 1 + i % SIZES));
+  }
+}
+
 static CUresult launch(CUdeviceptr amounts, int number) {
   void *arguments[] = {&buffer, &amounts, &number};
   return cuLaunchKernel(kernel, 1, 1, 1, LANES, 1, 1, 0, NULL, arguments, NULL);
@@ -164,6 +187,9 @@ static const Step cuda_steps[] = {
     {"name", name},
     {"count-in", count_in},
     {"memsets", memsets},
+    {"seed", seed},
+    {"shuffled", shuffled},
+    {"distinct", distinct},
     {"launches", launches},
     {"allocations", allocations},
     {"free", release},
