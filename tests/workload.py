@@ -12,6 +12,7 @@ import pytest
 
 WORKLOAD = harness.PROGRAMS / "workload"
 SOURCE = harness.ROOT / "tests/recording/workload.c"
+UNSHARE = ["unshare"] + (["--map-root-user"] if os.getuid() else [])
 
 both_ways = pytest.mark.parametrize("bare", [False, True], ids=["run", "bare"])
 
@@ -42,6 +43,18 @@ def running(folder, steps, bare=False, options=(), env=None):
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def rank_on_host(folder, rank, host, steps):
+    """Starts one recorder, as a cluster's launcher would, on a host of that name."""
+    command = [harness.DEVTRACE, "run", "--sim", "-o", "%h.%q{RANK}.db", WORKLOAD, *steps.split()]
+    return subprocess.Popen(
+        [*UNSHARE, "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', host, *command],
+        env=harness.environment_with({"RANK": rank}),
+        cwd=folder,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+    )
 
 
 def result_in(folder):

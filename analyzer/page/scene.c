@@ -10,7 +10,7 @@
 // In events of the scene's own process.
 enum { BEFORE_CAUSE = 100, AFTER_CAUSE = 60, AROUND_REPORT = 30, AT_THE_END = 200 };
 // No search for those goes further than this many ids.
-enum { FURTHEST = 100000, MOST_MARKED = 32, MOST_RANGES = 6, RESERVE = 40000 };
+enum { FURTHEST = 50000, MOST_MARKED = 32, MOST_RANGES = 6, RESERVE = 40000 };
 
 // The id that lies `count` of the process's calls before `id`.
 static uint64_t calls_before(const PageScene *scene, uint64_t id, size_t count) {

@@ -8,8 +8,8 @@
 #include <errno.h>
 #include <string.h>
 
-// About 2 MiB of a training loop, which a bug tracker accepts.
-enum { EVENTS_WHEN_REDACTED = 100000, FEWEST_EVENTS = 1000 };
+// Hundreds of training steps, in a file that a bug tracker accepts.
+enum { EVENTS_WHEN_REDACTED = 20000, FEWEST_EVENTS = 1000 };
 
 static bool is_sound(const Traces *traces, const Store *made, const Output *output) {
   if (!traces_are_sound(traces))

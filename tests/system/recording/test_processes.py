@@ -11,16 +11,16 @@ import harness
 import pytest
 from harness import DEVTRACE, run
 from workload import (
+    UNSHARE,
     WORKLOAD,
     both_ways,
     memsets_in,
+    rank_on_host,
     result_in,
     running,
     trace,
     wait_until,
 )
-
-UNSHARE = ["unshare"] + (["--map-root-user"] if os.getuid() else [])
 
 
 @both_ways
@@ -107,18 +107,6 @@ def test_each_rank_has_its_gpu_by_uuid_whatever_is_visible(tmp_path):
     }
     assert used[0] == used[2] != used[1]
     assert used[1][0].startswith("GPU-")
-
-
-def rank_on_host(folder, rank, host, steps):
-    """Starts one recorder, as a cluster's launcher would, on a host of that name."""
-    command = [DEVTRACE, "run", "--sim", "-o", "%h.%q{RANK}.db", WORKLOAD, *steps.split()]
-    return subprocess.Popen(
-        [*UNSHARE, "--uts", "sh", "-c", 'hostname "$0" && exec "$@"', host, *command],
-        env=harness.environment_with({"RANK": rank}),
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    )
 
 
 def test_the_rank_that_failed_first_leads_and_killed_ranks_are_listed(tmp_path):
