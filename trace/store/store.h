@@ -63,6 +63,5 @@ void store_set_number(Store *store, const char *key, int64_t value);
 #define SETTING_EVICTED_BEFORE "evicted_before" // every event from this id on is present
 #define SETTING_JOURNAL "journal"               // its folder and token, until the trace is finished
 #define SETTING_TOKEN "token"
-// Only in an export: how many recorded traces it was made of, and 1 if it was redacted.
+// Only in an export: how many recorded traces it was made of.
 #define SETTING_PARTS "parts"
-#define SETTING_REDACTED "redacted"

@@ -58,7 +58,7 @@ def test_junit_fails_a_case_for_each_error_and_keeps_names_as_text(hostile):
 
 
 def test_junit_agrees_with_the_verdict(tmp_path):
-    warned = trace(tmp_path, "start launches=1 idle-context")
+    warned = trace(tmp_path, "start idle-context launches=1")
     for options, expected in [((), (0, "system-out")), (("--fail-on", "warning"), (1, "failure"))]:
         status, _, outcomes = junit(warned, *options)
         assert (status, *outcomes.values()) == (*expected, expected[1])
