@@ -77,7 +77,7 @@ def test_pkg_config_finds_the_header(installed):
 
 
 def test_pip_builds_and_installs_a_git_url(url, no_toolkit, tmp_path):
-    venv, temporary = tmp_path / "my venv", tmp_path / "pip's work"
+    venv, temporary = tmp_path / "my venv", tmp_path / "pip at work"
     temporary.mkdir()
     succeed(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install"]
