@@ -153,7 +153,8 @@ static void remark_on_order(Remarks remarks, const json_t *first) {
              host, finding_text(other, "host"));
   json_array_foreach (json_object_get(remarks.report, "processes"), i, other) {
     int64_t doubt = strcmp(finding_text(other, "host"), host) ? CLOCK_DOUBT_NS : 0;
-    bool killed = processes_cut_short(other) && strcmp(finding_text(other, "ending"), "running");
+    bool killed =
+        processes_cut_short(other) && strcmp(finding_text(other, "ending"), "running") != 0;
     if (killed && finding_number(other, "unix_ns") + doubt >= when &&
         (finding_number(other, "calls") || json_object_get(other, "rank")) &&
         !has_error(remarks.report, other))

@@ -136,7 +136,7 @@ static void add_modifier(Form *form, const Modifier *modifier) {
 bool ptx_form_add(Form *form, const char *word, size_t length) {
   if (!length)
     return false;
-  for (Type type = TYPE_PRED; type < TYPE_COUNT; type++)
+  for (int type = TYPE_PRED; type < TYPE_COUNT; type++)
     if (spells(ptx_types[type].name, word, length))
       return add_type(form, type);
   for (size_t index = 0; index < COUNT_OF(modifiers); index++) {
