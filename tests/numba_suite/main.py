@@ -52,6 +52,8 @@ def errors_outside_failures(folder, outcomes):
     }
     for trace in sorted(folder.glob("trace-*.db")):
         report = json.loads(run(DEVTRACE, "report", "--format", "json", "--all", trace).stdout)
+        if report["totals"]["lost"]:
+            yield f"{trace.name}: {report['totals']['lost']} calls were lost"
         for finding in report["findings"]:
             places = {
                 (Path(frame.get("file", "")).stem, frame.get("function", "").split(".")[-1])
