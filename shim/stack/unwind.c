@@ -2,6 +2,7 @@
 
 #include "shim/lookup/loader.h"
 #include "shim/stack/objects.h"
+#include "shim/support/thread.h"
 #include "shim/x86_64/machine.h"
 
 #define UNW_LOCAL_ONLY
@@ -23,8 +24,14 @@ static struct {
   int (*saved_at)(unw_cursor_t *, int, unw_save_loc_t *);
   int (*was_interrupted)(unw_cursor_t *);
   void (*flush)(unw_addr_space_t, unw_word_t, unw_word_t);
+  unw_accessors_t *(*accessors)(unw_addr_space_t);
   unw_addr_space_t *space;
 } library;
+
+typedef int AccessMemory(unw_addr_space_t, unw_word_t, unw_word_t *, int write, void *data);
+
+static AccessMemory *_Atomic libunwinds_access;
+static THREAD_LOCAL bool walking;
 
 static _Atomic enum { UNTRIED, LOADED, ABSENT } state;
 
@@ -49,6 +56,28 @@ static void *open_library(void) {
   return handle;
 }
 
+// libunwind tests an address by writing it to a pipe that it keeps open. In a host that has closed
+// that pipe, it would read, write and close the host's own files. The host may use libunwind too,
+// and its walks stay as they were.
+__attribute__((no_sanitize("address"))) static int
+access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int write, void *data) {
+  if (!walking || write)
+    return libunwinds_access(space, address, word, write, data);
+  uint64_t last = address + sizeof *word - 1;
+  bool on_stack = thread_stack_holds(address) && thread_stack_holds(last);
+  if (!on_stack && !(machine_can_read(address) && machine_can_read(last)))
+    return -UNW_EINVAL;
+  __builtin_memcpy(word, (const void *)address, sizeof *word);
+  return 0;
+}
+
+static void take_over_reading(void) {
+  unw_accessors_t *accessors = library.accessors(*library.space);
+  if (atomic_compare_exchange_strong(&libunwinds_access, &(AccessMemory *){NULL},
+                                     accessors->access_mem))
+    accessors->access_mem = access_memory;
+}
+
 bool unwind_load(void) {
   if (state != UNTRIED)
     return state == LOADED;
@@ -61,7 +90,10 @@ bool unwind_load(void) {
       (library.saved_at = loader_find(handle, MACHINE_UNWIND_LOCAL "get_save_loc")) &&
       (library.was_interrupted = loader_find(handle, MACHINE_UNWIND_LOCAL "is_signal_frame")) &&
       (library.flush = loader_find(handle, MACHINE_UNWIND_ANY "flush_cache")) &&
+      (library.accessors = loader_find(handle, MACHINE_UNWIND_ANY "get_accessors")) &&
       (library.space = loader_find(handle, MACHINE_UNWIND_LOCAL "local_addr_space"));
+  if (whole)
+    take_over_reading();
   state = whole ? LOADED : ABSENT;
   return whole;
 }
@@ -154,14 +186,18 @@ void unwind_from(const void *anchor, uint64_t era, Frames *frames, Proof *proof)
   forget_unloaded(era);
   unw_context_t context;
   unw_cursor_t cursor;
+  walking = true;
   if (library.context(&context) == 0 && library.start(&cursor, &context, 0) == 0)
     walk(&cursor, (uintptr_t)anchor, frames, proof);
+  walking = false;
 }
 
 void unwind_interrupted(void *signal_context, Frames *frames) {
   frames->count = 0;
   add_frame(frames, machine_interrupted_pc(signal_context));
   unw_cursor_t cursor;
+  walking = true;
   if (state == LOADED && library.start(&cursor, signal_context, UNW_INIT_SIGNAL_FRAME) == 0)
     walk(&cursor, 0, frames, NULL);
+  walking = false;
 }

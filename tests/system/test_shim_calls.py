@@ -73,6 +73,11 @@ def test_a_thread_that_ends_gives_its_streams_marker_back(tmp_path):
     assert lines.count("cuLaunchKernel launch on default store 0:0=null [1 0]") == 1100
 
 
+def test_unwinding_leaves_the_hosts_descriptors_alone(tmp_path):
+    traced = play(tmp_path, "a_daemon_closes_everything_and_opens_its_own_files")
+    assert traced.sql("SELECT 1 FROM stack_frames WHERE function = 'use_own_stream'")
+
+
 def test_a_form_that_is_not_decoded_makes_the_trace_inconclusive(tmp_path):
     traced = play(tmp_path, "a_form_from_before_cuda_4_is_not_decoded")
     ((text,),) = traced.sql("SELECT text FROM notices WHERE incomplete")

@@ -1,6 +1,7 @@
 // Threads that get in one another's way. Their order varies, so test_shim_calls.py checks these.
 #include "tests/shim/scene.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <unistd.h>
@@ -86,4 +87,17 @@ SCENE(a_thread_for_each_request) {
   set_up();
   for (int i = 0; i < MORE_THAN_THERE_ARE_MARKERS; i++)
     pthread_join(start(use_own_stream, NULL), NULL);
+}
+
+// A new thread's stack is unwound afresh.
+SCENE(a_daemon_closes_everything_and_opens_its_own_files) {
+  enum { FIRST_FILE = 3, END_OF_FILES = 16, ALL_FILES = 1024 };
+  set_up();
+  for (int file = FIRST_FILE; file < ALL_FILES; file++)
+    close(file);
+  for (int file = FIRST_FILE; file < END_OF_FILES; file++)
+    TRUE(open(PTX_FILE, O_RDONLY) == file);
+  pthread_join(start(use_own_stream, NULL), NULL);
+  for (int file = FIRST_FILE; file < END_OF_FILES; file++)
+    TRUE(lseek(file, 0, SEEK_CUR) == 0);
 }
