@@ -1,5 +1,6 @@
 #include "shim/kernels/kernels.h"
 
+#include "shim/handles/capture.h"
 #include "shim/handles/devices.h"
 #include "shim/lookup/driver.h"
 #include "shim/session/record.h"
@@ -16,6 +17,8 @@ typedef struct {
 } Retired;
 
 static Table modules, kernels;
+// From the hash of a name to the handle of the latest CUkernel that was launched under it.
+static Table launched;
 
 // What was forgotten lately, and what was forgotten in the period before that.
 static Retired recent, older;
@@ -48,6 +51,9 @@ static void age_retired(void) {
 }
 
 static void retire_kernel(Kernel *kernel) {
+  uint64_t hash = kernel->layout ? hash_text(kernel->name) : 0;
+  if ((uintptr_t)table_get(&launched, hash) == kernel->handle)
+    table_remove(&launched, hash);
   kernel->next_retired = recent.kernels;
   recent.kernels = kernel;
 }
@@ -184,6 +190,32 @@ void kernel_looked_up(uint64_t handle, Module *module, const Context *context, c
       name);
 }
 
+void kernel_first_launched(const Kernel *kernel) {
+  if (!kernel->is_kernel)
+    return;
+  uint64_t hash = hash_text(kernel->name);
+  lock_take(LOCK_KERNELS);
+  table_remove(&launched, hash);
+  table_add(&launched, hash, (void *)kernel->handle);
+  lock_release(LOCK_KERNELS);
+}
+
+// A graph's node gives back the CUfunction of the CUkernel that was captured, in a module that the
+// driver made unseen. Without its library it would pass for another kernel, with no image.
+static Module *library_of(uint64_t function, const char *name) {
+  uint64_t hash = hash_text(name);
+  lock_take(LOCK_KERNELS);
+  const Kernel *namesake = table_get(&kernels, (uintptr_t)table_get(&launched, hash));
+  lock_release(LOCK_KERNELS);
+  if (!namesake || !namesake->is_kernel)
+    return NULL;
+  void *instance = NULL;
+  int mode = capture_relax();
+  (void)DRIVER(kernel_function, &instance, (void *)namesake->handle);
+  capture_restore(mode);
+  return (uintptr_t)instance == function ? namesake->module : NULL;
+}
+
 static Kernel *adopt(uint64_t handle, const Context *current) {
   const char *name = NULL;
   void *owner = NULL;
@@ -197,6 +229,8 @@ static Kernel *adopt(uint64_t handle, const Context *current) {
     return NULL;
   }
   facts.module = module_find((uintptr_t)owner);
+  if (!facts.is_kernel && !facts.module && name && current)
+    facts.module = library_of(handle, name);
   if (!facts.is_kernel)
     facts.context = facts.module && facts.module->context ? facts.module->context : current;
   return name ? add_kernel(&facts, name) : NULL;

@@ -50,5 +50,7 @@ void modules_end_with(const Context *context);
 void kernel_looked_up(uint64_t handle, Module *module, const Context *context, const char *name);
 // Asks the driver about a handle that the shim never saw made. NULL if it is no kernel.
 Kernel *kernel_find(uint64_t handle, const Context *current);
+// For layout.c, at a kernel's first launch.
+void kernel_first_launched(const Kernel *kernel);
 // Defines the kernel if need be. NULL without memory.
 const Layout *kernel_layout(Kernel *kernel, int device);

@@ -176,6 +176,7 @@ __attribute__((noinline)) static const Layout *first_launch(Kernel *kernel, int 
   study_parameters(study, kernel, kept, arch);
   Layout *layout = define(study, kernel, kept, arch), *rival = NULL;
   free(study);
+  kernel_first_launched(kernel);
   if (atomic_compare_exchange_strong(&kernel->layout, &rival, layout))
     return layout;
   free(layout);

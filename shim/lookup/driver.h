@@ -51,6 +51,7 @@ typedef void DriverLogCallback(void *data, int level, char *message, size_t leng
   F(function_parameter, "cuFuncGetParamInfo", void *, size_t, size_t *, size_t *) \
   F(function_parameter_count, "cuFuncGetParamCount", void *, size_t *) \
   F(kernel_name, "cuKernelGetName", const char **, void *) \
+  F(kernel_function, "cuKernelGetFunction", void **, void *) \
   F(kernel_library, "cuKernelGetLibrary", void **, void *) \
   F(kernel_parameter, "cuKernelGetParamInfo", void *, size_t, size_t *, size_t *) \
   F(kernel_parameter_count, "cuKernelGetParamCount", void *, size_t *) \
