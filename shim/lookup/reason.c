@@ -12,13 +12,24 @@ static void append(Reason *reason, const char *text, size_t length) {
   reason->text[reason->length] = '\0';
 }
 
+static bool only_repeats_result(const char *message, size_t length) {
+  static const char opening[] = "Returning ";
+  return length >= strlen(opening) && memcmp(message, opening, strlen(opening)) == 0;
+}
+
+static bool mentions_init(const char *message, size_t length) {
+  return memmem(message, length, "cuInit", strlen("cuInit"));
+}
+
 static void hear(__attribute__((unused)) void *data, __attribute__((unused)) int level,
                  char *message, size_t length) {
-  static const char only_the_code[] = "Returning ";
   Reason *reason = reason_listener;
-  if (!reason || !message || strncmp(message, only_the_code, strlen(only_the_code)) == 0)
+  if (!reason || !message)
     return;
   length = strnlen(message, length);
+  // On a machine with no GPU, that line is all that the driver has to say of cuInit.
+  if (only_repeats_result(message, length) && (reason->length || !mentions_init(message, length)))
+    return;
   while (length && message[length - 1] == '\n')
     length--;
   if (reason->length && length)
