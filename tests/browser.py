@@ -68,12 +68,16 @@ class Tab:
     @property
     def problems(self):
         """Exceptions, the browser's own complaints and alert boxes, since the page was opened."""
-        return self.seen("Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening")
+        return self.seen(
+            "Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening"
+        )
 
     def value(self, expression):
         """What it gives after the tasks that are now queued, such as a disclosure's toggle."""
         later = f"new Promise((go) => setTimeout(go)).then(() => {expression})"
-        answer = self.ask("Runtime.evaluate", expression=later, returnByValue=True, awaitPromise=True)
+        answer = self.ask(
+            "Runtime.evaluate", expression=later, returnByValue=True, awaitPromise=True
+        )
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 

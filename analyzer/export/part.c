@@ -156,9 +156,9 @@ static uint64_t shift_of(const Shift *shift, const char *key) {
 }
 
 static void renumber(const Shift *shift, const char *key, json_t *value) {
+  uint64_t moved = json_integer_value(value) + shift_of(shift, key);
   if (json_is_integer(value))
-    json_integer_set(value,
-                     (json_int_t)((uint64_t)json_integer_value(value) + shift_of(shift, key)));
+    json_integer_set(value, (json_int_t)moved);
   size_t i;
   const char *inner;
   json_t *item;

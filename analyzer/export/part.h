@@ -30,5 +30,5 @@ void part_adapt(const Part *part, json_t *document);
 
 // The export's ids for the trace's own. Each adds the thing to the export.
 uint32_t part_copy_api(const Part *part, uint32_t api);
-uint32_t part_copy_stack(const Part *part, uint32_t stack);
-uint32_t part_copy_kernel(const Part *part, uint32_t kernel);
+uint32_t part_copy_stack(const Part *part, uint32_t id);
+uint32_t part_copy_kernel(const Part *part, uint32_t id);

@@ -64,7 +64,8 @@ static void begin_life(Search *search, const Event *event, const Pointer *pointe
   if (is_open(search, event->process, pointer->address))
     return;
   Lives *found = &search->found;
-  if (found->lives.count == search->most) {
+  if (found->lives.count && found->lives.count == search->most) {
+    life_clear(found->lives.items);
     memmove(found->lives.items, found->lives.items + 1, --found->lives.count * sizeof(Life));
     found->earlier++;
   }

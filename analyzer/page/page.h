@@ -31,4 +31,4 @@ bool page_append(json_t *list, json_t *item, size_t *purse);
 void page_add_verdict(Page *page, const json_t *report, size_t purse);
 void page_add_memory(Page *page, Store *store, const json_t *report, size_t purse);
 // "rank 2 (process 4242) on beta", or an empty string when the report has one process.
-json_t *page_owner(const json_t *report, Store *store, int64_t process);
+json_t *page_owner(const json_t *report, Store *store, int64_t id);

@@ -29,8 +29,8 @@ static json_t *findings_of(Store *store, bool reanalyze) {
 }
 
 static void add_number(json_t *object, const char *key, int64_t amount) {
-  json_object_set_new(object, key,
-                      json_integer((json_int_t)((uint64_t)finding_number(object, key) + amount)));
+  uint64_t sum = (uint64_t)finding_number(object, key) + amount;
+  json_object_set_new(object, key, json_integer((json_int_t)sum));
 }
 
 static void add_once(json_t *list, const char *text, size_t length) {

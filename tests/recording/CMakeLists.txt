@@ -9,3 +9,7 @@ if(DEVTRACE_SANITIZE)
   set_target_properties(static_program PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 target_compile_options(workload PRIVATE -fno-optimize-sibling-calls)
+
+# A test builds this in a folder of its own. The target only tells the linter how to read it.
+add_library(personal OBJECT EXCLUDE_FROM_ALL personal.c)
+target_link_libraries(personal PRIVATE devtrace_header)

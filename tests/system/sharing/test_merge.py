@@ -97,7 +97,9 @@ def test_a_capped_trace_keeps_its_gaps_its_rules_and_its_first_fault(healthy, tm
     assert capped.report["totals"]["evicted"] and capped.report["totals"]["suppressed"]
     merged = export("db", tmp_path / "all.db", healthy.path, capped.path)
     assert gist(merged.report) == gist(report_of(healthy.path, capped.path))
-    assert gist(report_of("--reanalyze", merged.path))["findings"] == gist(merged.report)["findings"]
+    assert (
+        gist(report_of("--reanalyze", merged.path))["findings"] == gist(merged.report)["findings"]
+    )
     assert merged.report["fail_on"] == "warning"
     ((offset,),) = healthy.sql("SELECT max(id) FROM notes")
     ids = "SELECT id - ?1 FROM events WHERE id > ?1"

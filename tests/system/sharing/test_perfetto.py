@@ -128,7 +128,11 @@ def test_the_counters_agree_with_the_memory_verb(head_on_cpu, healthy, tmp_path)
         ((key, counts),) = timeline_of(tmp_path, traced.path).counts.items()
         summary = json.loads(run(DEVTRACE, "memory", "--format", "json", traced.path).stdout)
         (device,) = summary["devices"]
-        assert (key[1], max(counts), counts[-1]) == ("cuda:0 memory", device["peak"], device["live"])
+        assert (key[1], max(counts), counts[-1]) == (
+            "cuda:0 memory",
+            device["peak"],
+            device["live"],
+        )
 
 
 def test_processes_with_one_pid_stay_apart_and_names_stay_text(hostile, tmp_path):

@@ -24,7 +24,7 @@ def personal(tmp_path_factory):
     top = tmp_path_factory.mktemp("personal")
     folder = top / "home/zelda/My Work/moonshot"
     (folder / "src").mkdir(parents=True)
-    source, program = shutil.copy(Path(__file__).with_name("personal.c"), folder / "src"), "fit"
+    source, program = shutil.copy(ROOT / "tests/recording/personal.c", folder / "src"), "fit"
     flags = ["-g", f"-I{BUILD}/include", harness.SIM / "libcuda.so.1"]
     built = run("cc", source, *flags, "-o", folder / program)
     assert built.returncode == 0, built.stderr
@@ -32,7 +32,9 @@ def personal(tmp_path_factory):
     launcher = [*UNSHARE, "--uts", "sh", "-c", 'hostname gannet7.lab.example && exec "$@"', "sh"]
     recorder = [DEVTRACE, "run", "--sim", "--suppressions", "rules", "-o", top / "trace.db"]
     env = {"PYTORCH_CUDA_ALLOC_CONF": "max_split_size_mb:4242", "SLURM_PROCID": 3}
-    process = run(*launcher, *recorder, folder / program, "--password", "hunter2", cwd=folder, env=env)
+    process = run(
+        *launcher, *recorder, folder / program, "--password", "hunter2", cwd=folder, env=env
+    )
     shutil.rmtree(top / "home")
     return harness.Traced(process, top / "trace.db")
 
@@ -71,7 +73,12 @@ def test_the_account_that_exports_is_taken_out_wherever_its_home_is(healthy, tmp
 def test_a_redacted_copy_keeps_its_findings_with_their_lines(personal, tmp_path):
     def gist(report):
         return report["verdict"], [
-            (f["kind"], f["event"], f["rank"], [(s.get("line"), "library" in s) for s in f["stack"]])
+            (
+                f["kind"],
+                f["event"],
+                f["rank"],
+                [(s.get("line"), "library" in s) for s in f["stack"]],
+            )
             for f in report["findings"]
         ]
 
@@ -82,7 +89,9 @@ def test_a_redacted_copy_keeps_its_findings_with_their_lines(personal, tmp_path)
     frame = overrun["stack"][0]
     assert (frame["function"], frame["file"]) == ("overrun_by_USER", "src/personal.c")
     assert frame["source"].endswith("0, 65); // USER: see .../notes.txt on HOST1")
-    assert fault["command"].startswith("compute-sanitizer") and fault["command"].endswith(" PROGRAM")
+    assert fault["command"].startswith("compute-sanitizer") and fault["command"].endswith(
+        " PROGRAM"
+    )
 
 
 def test_a_finding_stays_suppressed_when_its_rule_is_private(personal, tmp_path):
@@ -127,7 +136,9 @@ def test_a_trace_reads_fully_without_the_binaries_and_cuda(head_on_cpu, tmp_path
     command = ["./devtrace", *words.split()]
     hidden = [BUILD, ROOT, *{path.resolve() for path in Path("/usr/local").glob("cuda*")}]
     script = 'while [ "$1" != -- ]; do mount -t tmpfs none "$1" || exit 9; shift; done; shift; "$@"'
-    elsewhere = run(*UNSHARE, "--mount", "sh", "-c", script, "sh", *hidden, "--", *command, cwd=tmp_path)
+    elsewhere = run(
+        *UNSHARE, "--mount", "sh", "-c", script, "sh", *hidden, "--", *command, cwd=tmp_path
+    )
     here = run(*command, cwd=tmp_path)
     assert (elsewhere.returncode, elsewhere.stderr) == (here.returncode, "")
     assert elsewhere.stdout == here.stdout

@@ -68,7 +68,9 @@ def test_junit_agrees_with_the_verdict(tmp_path):
 
 
 def test_the_brief_verdict_names_three_of_the_programs_own_frames(head_on_cpu):
-    lines = re.findall(r"^  (?:at|by) \S+:(\d+) in (\w+)$", head_on_cpu.process.stderr, re.MULTILINE)
+    lines = re.findall(
+        r"^  (?:at|by) \S+:(\d+) in (\w+)$", head_on_cpu.process.stderr, re.MULTILINE
+    )
     stack = head_on_cpu.findings[0]["stack"]
     assert lines == [(str(frame["line"]), frame["function"]) for frame in stack[:3]]
     assert lines[2][1] == "linear_forward"
