@@ -6,8 +6,12 @@ file(REAL_PATH "${DEVTRACE_NVCC}" nvcc_file)
 cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
 find_path(DEVTRACE_CUDA_INCLUDE cuda.h HINTS "${nvcc_folder}/../include" REQUIRED)
 
+find_path(DEVTRACE_CUPTI_INCLUDE cupti_activity.h
+          HINTS "${DEVTRACE_CUDA_INCLUDE}" "${nvcc_folder}/../extras/CUPTI/include" REQUIRED)
+
 add_library(cuda_headers INTERFACE)
-target_include_directories(cuda_headers SYSTEM INTERFACE "${DEVTRACE_CUDA_INCLUDE}")
+target_include_directories(cuda_headers SYSTEM INTERFACE "${DEVTRACE_CUDA_INCLUDE}"
+                                                         "${DEVTRACE_CUPTI_INCLUDE}")
 
 # devtrace_nvcc(OUTPUT SOURCE [FLAG...]) compiles one CUDA source file into OUTPUT.
 function(devtrace_nvcc output source)

@@ -34,13 +34,15 @@ def run(folder, name, twin="faulty", locate="markers", **keywords):
     return harness.trace(folder, program, name, twin, options=["--locate", locate], **keywords)
 
 
-def only_finding(folder, name, **keywords):
+def only_finding(folder, name, unmarked=(), **keywords):
     """The one finding of the faulty twin, whose stacks must hold the marked lines."""
     traced = run(folder, name, **keywords)
     assert len(traced.findings) == 1, traced.process.stderr
     finding = traced.findings[0]
     source, marks = marks_of(name)
     for key, line in marks.items():
+        if key in unmarked:
+            continue
         frames = finding.get(key, [])
         if key == "related":
             frames = [frame for related in frames for frame in related["stack"]]

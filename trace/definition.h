@@ -59,6 +59,7 @@ static inline const char *definition_string(const Definition *definition, size_t
 #define FACT_PART "part"
 #define FACT_RANK "rank"
 #define FACT_LOCATE "locate"
+#define FACT_CUPTI "cupti" // present once CUPTI is running: its file and version
 #define FACT_PYTHON "python"
 // Present once PyTorch's refusals are being watched, which makes a run with no CUDA call evidence.
 #define FACT_TORCH "torch"

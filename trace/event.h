@@ -73,6 +73,8 @@ typedef enum {
   CALL_DEFERRED = 1 << 2,
   // The call returns only when its work is done, as a copy to pageable memory does.
   CALL_BLOCKING = 1 << 3,
+  // CUPTI saw the call, so notes of OP_GPU_WORK may follow for it.
+  CALL_TIMED = 1 << 4,
 } CallFlag;
 
 // The fixed part of an event. It has no padding, so it may be hashed and compared as bytes.

@@ -79,6 +79,7 @@ const char *name_of_operation(Operation operation) {
       [OP_BLOCK_FREE] = "block-free",
       [OP_PROGRESS] = "progress",
       [OP_FINDING] = "finding",
+      [OP_GPU_WORK] = "gpu-work",
   };
   return (size_t)operation < OP_COUNT && names[operation] ? names[operation] : "unknown";
 }

@@ -66,6 +66,8 @@ typedef enum {
   OP_PROGRESS, // PROGRESS_*
   OP_FINDING,  // the text is a finding that a layer made itself, in JSON
                // (analyzer/findings/finding.h)
+  // GPU_*: a kernel or copy that CUPTI saw. With a call, it has that call's thread and stream.
+  OP_GPU_WORK,
   OP_COUNT
 } Operation;
 
@@ -141,3 +143,22 @@ typedef enum {
 
 // The numbers, from 1, of the optimizer step and of the pass over a DataLoader now under way, or 0.
 enum { PROGRESS_STEP, PROGRESS_PASS };
+
+enum {
+  GPU_KIND,   // GpuKind
+  GPU_ORIGIN, // GpuOrigin
+  GPU_STATE,  // GpuState
+  // The id of the call that queued it, or 0. In the journal: how long before the note that began.
+  GPU_CALL,
+  GPU_AGE, // how long before the note the work started, in nanoseconds like its duration
+  GPU_DURATION,
+  GPU_NODE, // its place, from 1, among its executable graph's nodes; or 0
+  GPU_BYTES,
+  GPU_LANE, // CUPTI's own number for the stream that ran it
+  GPU_VALUE_COUNT
+};
+
+typedef enum { GPU_KERNEL, GPU_COPY, GPU_MEMSET } GpuKind;
+// GPU_FROM_UNTRACED: no traced call queued it. GPU_FROM_UNKNOWN: its record came too late to tell.
+typedef enum { GPU_FROM_CALL, GPU_FROM_UNTRACED, GPU_FROM_UNKNOWN } GpuOrigin;
+typedef enum { GPU_UNTIMED, GPU_STARTED, GPU_ENDED } GpuState;

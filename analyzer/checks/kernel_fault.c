@@ -66,9 +66,10 @@ static const char *shell_word(Scene *scene, const char *word) {
   return scene_text(scene, "'%s'", scene_keep(scene, text_take(&text)));
 }
 
-// `suspect` is NULL when no one launch is known.
+// `symbol` is the suspect kernel's, or empty for any kernel, or NULL when a run that waits after each
+// launch would tell more.
 static void suggest_command(Scene *scene, json_t *draft, const FaultKind *kind,
-                            const Work *suspect) {
+                            const char *symbol) {
   const char *command =
       scene_keep(scene, catalog_fact(scene->store, scene->model.process, FACT_COMMAND));
   if (!*command)
@@ -80,10 +81,10 @@ static void suggest_command(Scene *scene, json_t *draft, const FaultKind *kind,
               "CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1 CUDA_ENABLE_LIGHTWEIGHT_COREDUMP=1 "
               "devtrace run --locate sync -- %s",
               command);
-  } else if (suspect && suspect->history && *suspect->history->kernel->symbol) {
+  } else if (symbol && *symbol) {
     draft_set(draft, "command", "compute-sanitizer --tool %s --kernel-name kne=%s %s", kind->tool,
-              shell_word(scene, suspect->history->kernel->symbol), command);
-  } else if (suspect) {
+              shell_word(scene, symbol), command);
+  } else if (symbol) {
     draft_set(draft, "command", "compute-sanitizer --tool %s %s", kind->tool, command);
   } else {
     draft_set(draft, "command", "devtrace run --locate sync -- %s", command);
@@ -144,9 +145,16 @@ static void list_candidates(Scene *scene, json_t *draft, const Location *locatio
                words_launches(scene, count), reason ?: "it is the earliest");
 }
 
+static void tell_untraced(Scene *scene, json_t *draft) {
+  const Streams *streams = &scene->model.streams;
+  if (streams->untraced_running)
+    draft_detail(draft, "CUPTI saw no end of %s, whose launch bypassed the shim: it may be the cause",
+                 catalog_kernel(scene->store, streams->untraced_running)->name);
+}
+
 static json_t *draft_fault(Scene *scene, int result, const Location *location) {
   static const char *const methods[] = {
-      [BY_WINDOW] = "window", [BY_MARKERS] = "markers", [BY_SYNC] = "sync"};
+      [BY_WINDOW] = "window", [BY_MARKERS] = "markers", [BY_SYNC] = "sync", [BY_CUPTI] = "cupti"};
   const FaultKind *kind = kind_of(result);
   Task task = location->candidates.items[0].task;
   bool alone = location->candidates.count == 1;
@@ -160,6 +168,7 @@ static json_t *draft_fault(Scene *scene, int result, const Location *location) {
     draft_set(draft, "confidence", "likely");
   if (location->overflowed)
     draft_detail(draft, "still earlier launches were not waited for either, too many to keep");
+  tell_untraced(scene, draft);
   uint64_t succeeded = draft_launch_facts(scene, draft, task, true);
   if (result == CUDA_ERROR_ILLEGAL_INSTRUCTION)
     tell_architecture(scene, draft, task.work, succeeded);
@@ -167,7 +176,9 @@ static json_t *draft_fault(Scene *scene, int result, const Location *location) {
   // Waiting after each launch does not tell a graph's nodes apart.
   bool waiting_helps =
       !alone && location->method != BY_SYNC && location->candidates.items[1].task.call != task.call;
-  suggest_command(scene, draft, kind, waiting_helps ? NULL : alone ? task.work : task.call);
+  const History *history = (alone ? task.work : task.call)->history;
+  const char *symbol = history ? history->kernel->symbol : "";
+  suggest_command(scene, draft, kind, waiting_helps ? NULL : symbol);
   return draft;
 }
 
@@ -222,8 +233,13 @@ static void report_unlocated(Scene *scene, int result, const Location *location)
                       : scene->model.after_gap
                           ? "the launch may be among the events that were evicted"
                           : "every traced launch had finished, so it bypassed the shim");
+  tell_untraced(scene, draft);
+  const Kernel *untraced = catalog_kernel(scene->store, scene->model.streams.untraced_running);
+  draft_set(draft, "kernel", "%s", untraced->name);
   tell_surfacing(scene, draft, result, NULL);
-  suggest_command(scene, draft, kind, NULL);
+  // Waiting after each launch cannot find one that the shim does not see.
+  suggest_command(scene, draft, kind,
+                  location->overflowed || scene->model.after_gap ? NULL : untraced->symbol);
   scene_report(scene, keys, draft);
 }
 

@@ -207,9 +207,11 @@ static void add_binary(Scene *scene, json_t *draft, const Work *launch, bool tel
                scene_text(scene, "was compiled by the driver from compute_%u PTX", kernel->arch));
   if (told.count)
     draft_detail(draft, "the kernel %s", words_join(scene, &told));
+  const char *arch = scene_text(scene, " (sm_%u)", device->arch);
   if (device->arch)
-    draft_detail(draft, "%s is %s (sm_%u), with a driver for CUDA %s",
-                 words_device(scene, launch->device), device->name, device->arch,
+    draft_detail(draft, "%s is %s%s, with a driver for CUDA %s",
+                 words_device(scene, launch->device), device->name,
+                 strstr(device->name, arch) ? "" : arch,
                  words_driver(scene, device->driver));
 }
 

@@ -42,6 +42,88 @@ static bool markers_show_fault(const Readings *readings) {
   return any_marker && any_unfinished;
 }
 
+static bool can_fault(Task task) {
+  // A graph's copies do not fault unless a pointer is bad, and then they have a finding.
+  return task.work == task.call || task.work->history || culprit_sure(task).operand;
+}
+
+static size_t place_of(const Work *launch, size_t part) {
+  return launch->nodes ? part + 1 : 0;
+}
+
+static bool was_seen_to_end(const Work *launch, size_t part) {
+  const Sightings *sightings = &launch->tick.stream->sightings;
+  uint64_t call = launch->site.mark.event;
+  // With its nodes unknown, a graph has ended only once later work has.
+  if (launch->operation == OP_GRAPH_LAUNCH && !launch->nodes && call == sightings->ended.call)
+    return false;
+  return sightings_show_ended(sightings, call, place_of(launch, part));
+}
+
+static bool was_seen_to_end_whole(const Work *launch) {
+  for (size_t i = 0; i < work_part_count(launch); i++)
+    if (can_fault((Task){launch, work_part(launch, i)}) && !was_seen_to_end(launch, i))
+      return false;
+  return true;
+}
+
+// A record that is missing shows nothing: only a launch that was seen to start is stuck.
+static Reading read_sightings(Reading reading) {
+  const Stream *stream = reading.stream;
+  const Work *launch = stream->oldest;
+  for (; launch && was_seen_to_end_whole(launch); launch = launch->next) {
+    reading.done = launch->tick.serial;
+    reading.lost = false;
+  }
+  if (launch && launch->site.mark.event == stream->sightings.running.call) {
+    reading.stuck = launch->tick.serial;
+    reading.lost = false;
+  }
+  return reading;
+}
+
+// Reads CUPTI's records for the streams that no marker speaks for. As with markers, records that
+// leave no launch to blame are not believed. Returns whether they told anything.
+static bool add_sightings(Readings *readings, bool keep_markers, bool untraced_is_running) {
+  Readings better = {0};
+  bool told = false, any_unfinished = untraced_is_running;
+  ARRAY_EACH (old, *readings) {
+    Reading reading = *old;
+    if (!keep_markers || !old->stream->has_marker) {
+      reading = read_sightings((Reading){old->stream, .lost = old->lost});
+      told |= reading.done || reading.stuck;
+    }
+    any_unfinished |= old->stream->newest && old->stream->newest->tick.serial > reading.done;
+    ARRAY_PUSH(better, reading);
+  }
+  bool believed = told && any_unfinished;
+  free(believed ? readings->items : better.items);
+  if (believed)
+    *readings = better;
+  return believed;
+}
+
+// Tells a graph's nodes apart, and the launches at which several streams' markers stopped.
+static void drop_cleared(Location *location) {
+  Candidate *all = location->candidates.items;
+  bool any_unended = false;
+  Table running = {0}; // the calls that were seen to be
+  ARRAY_EACH (candidate, location->candidates) {
+    any_unended |= !candidate->ended;
+    if (candidate->running)
+      table_put(&running, candidate->task.call->site.mark.event, candidate);
+  }
+  size_t kept = 0;
+  ARRAY_EACH (candidate, location->candidates)
+    if (candidate->running || (!(candidate->ended && any_unended) &&
+                               !table_get(&running, candidate->task.call->site.mark.event)))
+      all[kept++] = *candidate;
+  if (kept < location->candidates.count && location->method == BY_WINDOW)
+    location->method = BY_CUPTI;
+  location->candidates.count = kept;
+  table_clear(&running, NULL);
+}
+
 static void finish_marked(Scene *scene, const Readings *readings) {
   ARRAY_EACH (reading, *readings) {
     const Work *launch = reading->stream->oldest;
@@ -79,12 +161,14 @@ static bool came_after(const Work *launch, const Work *witness) {
 
 static void add_launch(Location *location, const Work *launch) {
   for (size_t i = 0; i < work_part_count(launch); i++) {
-    const Work *part = work_part(launch, i);
-    // A graph's copies do not fault unless a pointer is bad, and then they have a finding.
-    bool can_fault = part == launch || part->history || culprit_sure((Task){launch, part}).operand;
-    if (can_fault && location->candidates.count < MAX_CANDIDATES)
-      ARRAY_PUSH(location->candidates,
-                 (Candidate){.task = {launch, part}, .order = location->candidates.count});
+    Task task = {launch, work_part(launch, i)};
+    bool running = sightings_show_running(&launch->tick.stream->sightings, launch->site.mark.event,
+                                          place_of(launch, i));
+    if (can_fault(task) && location->candidates.count < MAX_CANDIDATES)
+      ARRAY_PUSH(location->candidates, (Candidate){.task = task,
+                                                   .ended = was_seen_to_end(launch, i),
+                                                   .running = running,
+                                                   .order = location->candidates.count});
   }
 }
 
@@ -114,8 +198,9 @@ Location locate_fault(Scene *scene, int result, uint64_t context) {
   Readings readings = {0};
   ARRAY_EACH (stream, scene->model.streams.busy)
     ARRAY_PUSH(readings, read_marker(*stream));
-  if (markers_show_fault(&readings)) {
-    location.method = BY_MARKERS;
+  bool marked = markers_show_fault(&readings);
+  if (add_sightings(&readings, marked, scene->model.streams.untraced_running) || marked) {
+    location.method = marked ? BY_MARKERS : BY_CUPTI;
     finish_marked(scene, &readings);
   }
   gather(&location, &readings, context);
@@ -125,6 +210,7 @@ Location locate_fault(Scene *scene, int result, uint64_t context) {
   ARRAY_EACH (reading, readings)
     reading->stream->has_marker = false;
   free(readings.items);
+  drop_cleared(&location);
   locate_rank(scene, &location, result);
   return location;
 }

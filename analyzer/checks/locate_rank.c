@@ -168,7 +168,7 @@ void locate_rank(Scene *scene, Location *location, int result) {
       candidate->score = score_traits(&kernels, work);
     if (!work->history || !vendor_is_collective(work->history->kernel))
       candidate->score |= SCORE_NOT_COLLECTIVE;
-    if (result_is_sticky(work_watch(candidate->task.call)))
+    if (result_is_sticky(work_watch(candidate->task.call)) || candidate->running)
       candidate->score |= SCORE_SEEN_TO_FAIL;
     if (locate_blames_pointers(result))
       candidate->score |= score_pointers(scene, candidate, result, location->candidates.count == 1);

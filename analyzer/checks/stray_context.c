@@ -44,6 +44,9 @@ static void follow(Scene *scene, void *memory) {
   }
   if (call->flags & CALL_NOTE && call->operation == OP_ALLOCATE)
     return;
+  // The driver makes copies of its own in a new context.
+  if (call->operation == OP_GPU_WORK && event_value(scene->event, GPU_KIND) != GPU_KERNEL)
+    return;
   state->used |= bit_of(call->device);
   state->stray |= state->alive;
   // Pools and mappings can put memory on a device other than the current one.
@@ -89,7 +92,7 @@ static void release(void *memory) {
 const Check check_stray_context = {
     .operations = OPERATION(OP_CONTEXT_CREATE) | OPERATION(OP_CONTEXT_DESTROY) |
                   OPERATION(OP_ALLOCATE) | OPERATION(OP_COPY) | OPERATION(OP_MEMSET) |
-                  OPERATION(OP_LAUNCH) | OPERATION(OP_GRAPH_LAUNCH),
+                  OPERATION(OP_LAUNCH) | OPERATION(OP_GRAPH_LAUNCH) | OPERATION(OP_GPU_WORK),
     .event = follow,
     .end = check_end,
     .state_size = sizeof(State),

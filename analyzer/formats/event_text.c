@@ -3,6 +3,7 @@
 #include "analyzer/findings/finding.h"
 #include "base/text.h"
 #include "trace/names.h"
+#include "trace/store/gpu_times.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -112,6 +113,35 @@ static void append_operands(Text *text, const Event *event) {
     text_append(next_item(text), showing == SHOW_HANDLE ? "0x%" PRIx64 : "%" PRIu64, first);
 }
 
+static void append_gpu_times(Text *text, GpuTimes times) {
+  text_append(text, "on the GPU at %.6f", (double)times.start_ns / 1e9);
+  if (times.ended == times.started)
+    text_append(text, " for %.1f us", ((double)times.end_ns - (double)times.start_ns) / 1e3);
+  else
+    text_append(text, ", never seen to end");
+}
+
+static void append_gpu_work(Text *text, const Event *note, const Kernel *kernel) {
+  uint64_t kind = event_value(note, GPU_KIND), state = event_value(note, GPU_STATE);
+  if (kind == GPU_KERNEL)
+    text_append(text, "%s", *kernel->name ? kernel->name : "?");
+  else
+    text_append(text, "%s of %" PRIu64 " bytes", kind == GPU_COPY ? "copy" : "memset",
+                event_value(note, GPU_BYTES));
+  if (event_value(note, GPU_NODE))
+    text_append(next_item(text), "node %" PRIu64, event_value(note, GPU_NODE));
+  if (event_value(note, GPU_CALL))
+    text_append(next_item(text), "event %" PRIu64, event_value(note, GPU_CALL));
+  else if (event_value(note, GPU_ORIGIN) == GPU_FROM_UNTRACED)
+    text_append(next_item(text), "untraced");
+  int64_t start = gpu_start_ns(note);
+  int64_t end = (int64_t)((uint64_t)start + event_value(note, GPU_DURATION));
+  if (state == GPU_UNTIMED)
+    text_append(next_item(text), "never seen to start");
+  else
+    append_gpu_times(next_item(text), (GpuTimes){1, state == GPU_ENDED, start, end});
+}
+
 char *event_text(Store *store, const Event *event) {
   enum { LONGEST_TEXT = 160 };
   const Call *call = &event->call;
@@ -119,6 +149,8 @@ char *event_text(Store *store, const Event *event) {
   text_append(&text, "%s(", event_text_name(store, event));
   if (call->operation == OP_LAUNCH)
     append_launch(&text, event, catalog_kernel(store, call->kernel));
+  else if (call->operation == OP_GPU_WORK)
+    append_gpu_work(&text, event, catalog_kernel(store, call->kernel));
   else
     append_operands(&text, event);
   if (call->stream == STREAM_PER_THREAD)
@@ -134,6 +166,11 @@ char *event_text(Store *store, const Event *event) {
     text_append(&text, " never returned");
   else if (call->result)
     text_append(&text, " = %s", name_of_result(call->result, &(Name){0}));
+  GpuTimes times = gpu_times_of(store, event);
+  if (times.started) {
+    text_append(&text, " ");
+    append_gpu_times(&text, times);
+  }
   return text_take(&text);
 }
 

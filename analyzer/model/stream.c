@@ -20,6 +20,7 @@ void stream_release(Stream *stream) {
     return;
   stream_release(stream->legacy);
   clock_release(stream->after);
+  sightings_clear(&stream->sightings);
   free(stream);
 }
 
@@ -323,6 +324,7 @@ static void destroy_context(Streams *streams, const Event *event) {
     }
   drop_idle(streams);
   remove_streams(streams, event->call.context);
+  streams->untraced_running = 0;
 }
 
 static void read_marker(Streams *streams, const Event *event) {
@@ -335,6 +337,18 @@ static void read_marker(Streams *streams, const Event *event) {
     return;
   stream->has_marker = true;
   stream->unfinished_marks = event_value(event, MARKER_UNFINISHED);
+}
+
+static void see_work(Streams *streams, const Event *event) {
+  if (event_value(event, GPU_ORIGIN) == GPU_FROM_UNTRACED) {
+    if (event_value(event, GPU_STATE) != GPU_ENDED && !streams->untraced_running)
+      streams->untraced_running = event->call.kernel;
+    return;
+  }
+  // A handle may have been destroyed and used again since the call.
+  Stream *stream = streams_find(streams, event);
+  if (stream && event_value(event, GPU_CALL) > stream->made.event)
+    sightings_add(&stream->sightings, event);
 }
 
 static void destroy_stream(Streams *streams, const Event *event) {
@@ -371,6 +385,7 @@ static void (*const HANDLERS[OP_COUNT])(Streams *, const Event *) = {
     [OP_WAIT_STREAM] = wait_stream,
     [OP_WAIT_EVENT] = wait_event,
     [OP_MARKER] = read_marker,
+    [OP_GPU_WORK] = see_work,
 };
 
 void streams_apply(Streams *streams, const Event *event) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "analyzer/model/clock.h"
+#include "analyzer/model/sighting.h"
 #include "analyzer/model/site.h"
 #include "base/memory.h"
 
@@ -31,6 +32,7 @@ struct Stream {
   uint64_t overflowed; // the latest launch that went for that reason
   bool has_marker;
   uint64_t unfinished_marks; // what its marker said at the fault
+  Sightings sightings;
 };
 
 // A CUDA event. Its latest record stands at `tick`, if that has a stream.
@@ -53,6 +55,8 @@ typedef struct {
   uint64_t completions; // changes whenever more is known to be finished
   size_t window_bytes;
   bool order_unseen; // the program orders work by means that the trace does not show
+  // A kernel that no traced call launched, and that CUPTI did not see end.
+  uint32_t untraced_running;
 } Streams;
 
 static inline Stream *stream_hold(Stream *stream) {

@@ -11,6 +11,7 @@ void intake_open(Intake *intake, Store *store, uint32_t root_pid) {
                      .writer = event_writer_new(store),
                      .analysis = analysis_new(store),
                      .symbolizer = symbolizer_new(store),
+                     .gpu_join = gpu_join_new(store),
                      .root_pid = root_pid};
 }
 
@@ -20,6 +21,7 @@ static void free_glossary(void *glossary) {
 
 void intake_close(Intake *intake) {
   map_clear(&intake->glossaries, free_glossary);
+  gpu_join_free(intake->gpu_join);
   symbolizer_free(intake->symbolizer);
   analysis_free(intake->analysis);
   event_writer_free(intake->writer);
@@ -59,7 +61,11 @@ static void take_definition(void *context, uint32_t serial, const Definition *de
 static void take_event(void *context, Event *event, uint32_t python_stack) {
   Intake *intake = context;
   glossary_translate(glossary_of(intake, event->process), event, python_stack);
+  if (event->call.operation == OP_GPU_WORK)
+    gpu_join_resolve(intake->gpu_join, event);
   event_writer_append(intake->writer, event);
+  if (event->call.flags & CALL_TIMED)
+    gpu_join_remember(intake->gpu_join, event);
   analysis_event(intake->analysis, event);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analyzer/checks/analysis.h"
+#include "analyzer/recorder/gpu_join.h"
 #include "analyzer/symbols/symbolizer.h"
 #include "base/map.h"
 #include "trace/journal/reader.h"
@@ -12,6 +13,7 @@ typedef struct {
   EventWriter *writer;
   Analysis *analysis;
   Symbolizer *symbolizer;
+  GpuJoin *gpu_join;
   Map glossaries; // by process
   uint32_t root_pid;
   uint32_t root_serial; // of the root's latest image, or 0 while it has not joined

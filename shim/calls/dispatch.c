@@ -2,6 +2,7 @@
 
 #include "shim/calls/start.h"
 #include "shim/calls/traced.h"
+#include "shim/cupti/cupti.h"
 #include "shim/handles/capture.h"
 #include "shim/handles/devices.h"
 #include "shim/lookup/driver.h"
@@ -79,6 +80,8 @@ static inline void finish(Traced *call, int result, const Reason *reason) {
     }
   } else if (!atomic_load_explicit(&devices_ready, memory_order_relaxed)) {
     devices_learn();
+    if (devices_ready)
+      cupti_start();
   } else if (call->stream) {
     defer_if_captured(call);
   }
@@ -101,6 +104,8 @@ trace(const CallRow *row, void *function, const Arguments *arguments, const void
   if (row->decoder->enter)
     row->decoder->enter(&call);
   record_enter(&call.draft);
+  Errand errand;
+  cupti_enter(&errand, &call.draft);
   Reason reason;
   reason_listen(&reason);
   *error = saved_error;
@@ -108,6 +113,7 @@ trace(const CallRow *row, void *function, const Arguments *arguments, const void
   saved_error = *error;
   reason_stop();
   finish(&call, result, &reason);
+  cupti_leave(&errand);
   *error = saved_error;
   return result;
 }

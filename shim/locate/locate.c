@@ -1,5 +1,6 @@
 #include "shim/locate/locate.h"
 
+#include "shim/cupti/cupti.h"
 #include "shim/handles/capture.h"
 #include "shim/handles/devices.h"
 #include "shim/locate/markers.h"
@@ -108,8 +109,10 @@ bool locate_fault(Context *context) {
     return false;
   pthread_mutex_lock(&fault_lock);
   bool first = !*faulted;
-  if (first && !in_child_of_user)
+  if (first && !in_child_of_user) {
     markers_journal();
+    cupti_journal();
+  }
   *faulted = true;
   pthread_mutex_unlock(&fault_lock);
   return first;

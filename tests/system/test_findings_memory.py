@@ -28,6 +28,9 @@ LAUNCHES = {
     "floats_read_as_doubles": {"kind": "dtype-mismatch", "expected": "f64", "actual": "f32"},
 }
 
+# With a wait after each launch, the launches that follow the fault are refused.
+CUT_SHORT = {"named_host_buffer": {"count": 1}, "several_left_behind": {"says": ["weight"]}}
+
 OTHERS = {
     "global_array": ON_HOST | {"object": "lookup_table", "says": ["a global variable"]},
     "stack_array": ON_HOST | {"says": ["a thread's stack", "argument 0 is on cuda:0"]},
@@ -68,7 +71,10 @@ OTHERS = {
 @pytest.mark.parametrize("locate", ["markers", "window", "sync"])
 @pytest.mark.parametrize("name", LAUNCHES)
 def test_a_bad_launch_gives_one_finding_however_it_is_watched(tmp_path, name, locate):
-    assert_says(only_finding(tmp_path, name, locate=locate), LAUNCHES[name])
+    expected, unmarked = LAUNCHES[name], ()
+    if locate == "sync" and name in CUT_SHORT:
+        expected, unmarked = expected | CUT_SHORT[name], ("surfaced",)
+    assert_says(only_finding(tmp_path, name, unmarked, locate=locate), expected)
 
 
 @pytest.mark.parametrize("name", OTHERS)
@@ -89,5 +95,5 @@ def test_pageable_memory_is_a_warning_where_the_device_can_read_it(tmp_path):
 def test_the_origin_is_the_workers_own_line(tmp_path):
     source, _ = scenarios.marks_of("worker_on_other_gpu")
     origin = only_finding(tmp_path, "worker_on_other_gpu")["origin"]
-    assert "load_batch" in [frame["function"] for frame in origin]
+    assert "load_batch" in [frame.get("function") for frame in origin]
     assert scenarios.lines_in(origin, source)

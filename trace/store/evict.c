@@ -23,6 +23,13 @@ void evict_before(Store *store, Cut cut, const uint64_t *kept, size_t kept_count
   // A kept allocation keeps its release, or it would seem to be live.
   store_run(store, "INSERT OR IGNORE INTO kept SELECT freed FROM allocation_rows WHERE freed < ?",
             "i", cut.event);
+  // A kept call keeps its times on the GPU.
+  store_run(store,
+            "INSERT OR IGNORE INTO kept SELECT note FROM gpu_rows WHERE event > 0 AND event < ?1 "
+            "AND note < ?1 AND event IN kept",
+            "i", cut.event);
+  store_run(store, "DELETE FROM gpu_rows WHERE event < ?1 AND note < ?1 AND note NOT IN kept", "i",
+            cut.event);
   store_run(store, "DELETE FROM event_rows WHERE id < ? AND id NOT IN kept", "i", cut.event);
   int64_t evicted = store->error ? 0 : sqlite3_changes(store->database);
   store_run(store,

@@ -1,6 +1,7 @@
 #include "trace/store/ledger.h"
 
 #include "base/memory.h"
+#include "trace/store/gpu_times.h"
 
 #include <stdlib.h>
 
@@ -70,6 +71,9 @@ void ledger_enter(Ledger *ledger, const Event *event) {
   case OP_FREE:
   case OP_NAME:
     follow_allocation(ledger->store, event);
+    break;
+  case OP_GPU_WORK:
+    gpu_times_add(ledger->store, event);
     break;
   case OP_INIT:
     store_run(ledger->store, "UPDATE processes SET init_result = ? WHERE id = ?", "ii",

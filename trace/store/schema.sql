@@ -47,6 +47,10 @@ CREATE TABLE event_rows(
 CREATE TABLE allocation_rows(
   process INTEGER, base INTEGER, created INTEGER, freed INTEGER, size INTEGER, kind INTEGER,
   device INTEGER, name TEXT, PRIMARY KEY(process, base, created)) WITHOUT ROWID;
+-- Each note of OP_GPU_WORK, by the call that queued the work, or 0.
+CREATE TABLE gpu_rows(
+  event INTEGER, note INTEGER, kind INTEGER, origin INTEGER, start_ns INTEGER, duration_ns INTEGER,
+  node INTEGER, bytes INTEGER, PRIMARY KEY(event, note)) WITHOUT ROWID;
 CREATE TABLE finding_rows(
   id INTEGER PRIMARY KEY, kind TEXT, severity TEXT, event INTEGER, summary TEXT, document TEXT);
 
@@ -93,6 +97,13 @@ SELECT a.created AS id, p.pid, a.base AS address, a.size,
   CASE WHEN a.device >= 0 THEN 'cuda:' || a.device WHEN a.device = -1 THEN 'cpu' END AS device,
   a.name, a.created AS created_event, a.freed AS freed_event
 FROM allocation_rows a JOIN processes p ON p.id = a.process;
+
+CREATE VIEW gpu_work AS
+SELECT g.note AS id, nullif(g.event, 0) AS event_id, p.pid, 'cuda:' || s.device AS device,
+  CASE g.kind WHEN 0 THEN 'kernel' WHEN 1 THEN 'copy' ELSE 'memset' END AS kind, k.name AS kernel,
+  g.start_ns, g.start_ns + g.duration_ns AS end_ns, g.node, g.bytes, g.origin = 1 AS untraced
+FROM gpu_rows g JOIN event_rows e ON e.id = g.note JOIN shapes s ON s.id = e.shape
+  JOIN processes p ON p.id = s.process LEFT JOIN kernels k ON k.id = s.kernel;
 
 CREATE VIEW findings AS SELECT id, kind, severity, event AS event_id, summary FROM finding_rows;
 
