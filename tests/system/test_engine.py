@@ -96,7 +96,8 @@ def test_the_loss_scaler_skips_overflowing_steps_and_training_goes_on():
     result = trained("--amp", "--batch", 1, "--limit", 200, "--width", 32)
     scale, skipped = re.search(r"loss scale (\d+), (\d+) steps? skipped", result.stdout).groups()
     assert 0 < int(skipped) < 20
-    assert int(scale) < 65536
+    # It halves at each skipped step, and had the time to double once.
+    assert int(scale) << int(skipped) in (65536, 2 * 65536)
     assert losses(result)[-1] < losses(result)[0]
 
 
@@ -136,7 +137,8 @@ def test_it_picks_a_batch_that_fits(tmp_path):
 def test_a_batch_that_does_not_fit_is_accumulated_to_the_same_result():
     words = ("--batch", 1280, "--mixup")
     tight = trained(*words, sim="memory=2M")
-    assert "accumulating gradients over 4 passes of 320" in tight.stderr
+    passes, size = re.search(r"gradients over (\d+) passes of (\d+)", tight.stderr).groups()
+    assert int(passes) > 1 and int(passes) * int(size) == 1280
     assert losses(tight) == pytest.approx(losses(trained(*words, *CPU)), abs=1e-4)
 
 

@@ -132,7 +132,7 @@ def test_a_bare_preload_changes_nothing_either(tmp_path):
 
 
 def test_the_overflow_path_is_clean_with_the_right_mask(tmp_path):
-    traced = traced_cleanly(tmp_path, "--amp", "--batch", 1, "--limit", 30)
+    traced = traced_cleanly(tmp_path, "--amp", "--batch", 1, "--limit", 200, "--width", 32)
     assert re.search(r", [1-9]\d* steps? skipped", traced.process.stdout)
 
 
