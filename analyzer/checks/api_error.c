@@ -3,6 +3,7 @@
 
 #include "analyzer/checks/draft.h"
 #include "analyzer/checks/failure.h"
+#include "analyzer/checks/vendor.h"
 #include "analyzer/checks/words.h"
 
 #include <cuda.h>
@@ -12,6 +13,9 @@
 
 // A crash this soon after a failure, at an address this low, is the use of its null result.
 enum { CRASH_WITHIN_CALLS = 2, NULL_PAGE_END = 65536 };
+
+// A process that lives this long after a question, or after CUDA would not start, did without.
+static const int64_t OUTLIVED_NS = 60 * 1000000000LL;
 
 typedef struct {
   Failure failure;
@@ -73,6 +77,24 @@ static bool is_probe(const Scene *scene) {
   }
 }
 
+// Healthy programs get these all the time, and may get one just before they fail for another reason.
+static bool is_routine(Scene *scene, bool probe) {
+  // The CUDA runtime and PyTorch learn by these whether there is a context, or whose a pointer is.
+  static const char *const questions[] = {"cuCtxGet", "cuDevicePrimaryCtxGetState",
+                                          "cuPointerGetAttribute", "cuGetExportTable"};
+  const Call *call = &scene->event->call;
+  if (call->result == CUDA_ERROR_NOT_READY || call->result == CUDA_ERROR_DEINITIALIZED)
+    return true;
+  // Destructors release what went with its context.
+  if (call->result == CUDA_ERROR_CONTEXT_IS_DESTROYED && TEARDOWN & OPERATION(call->operation))
+    return true;
+  const char *api = probe ? catalog_api(scene->store, call->api) : "";
+  for (size_t i = 0; i < COUNT_OF(questions); i++)
+    if (strncmp(api, questions[i], strlen(questions[i])) == 0)
+      return true;
+  return probe && vendor_made_call(scene, call->stack);
+}
+
 // What a program gets when it goes on with the result of a failed call, or cleans up after it.
 static bool is_consequence(const State *state, const Call *call) {
   if (state->went_on)
@@ -95,9 +117,9 @@ static bool keep_failure(Scene *scene, void *memory) {
   State *state = memory;
   const Event *event = scene->event;
   const Call *call = &event->call;
-  if (call->result == CUDA_ERROR_NOT_READY || call->result == CUDA_ERROR_DEINITIALIZED)
-    return true;
   bool probe = is_probe(scene);
+  if (is_routine(scene, probe))
+    return true;
   if (state->failure.site.mark.event && !state->is_probe &&
       ((probe && !state->went_on) || is_consequence(state, call)))
     return true;
@@ -194,6 +216,9 @@ static void check_end(Scene *scene, void *memory) {
   State *state = memory;
   const Failure *failure = &state->failure;
   if (!failure->site.mark.event || !scene_died(scene))
+    return;
+  if ((state->is_probe || failure->call.operation == OP_INIT) &&
+      scene->event->time_ns - failure->site.time_ns > OUTLIVED_NS)
     return;
   // Another error explains the end, unless this came after it and cannot be its consequence.
   int result = failure->call.result;

@@ -37,6 +37,10 @@ typedef struct {
 } Scene;
 
 #define OPERATION(operation) (1ULL << (operation))
+// Destructors and exit handlers make these calls without meaning to use CUDA.
+#define TEARDOWN                                                                       \
+  (OPERATION(OP_FREE) | OPERATION(OP_CONTEXT_DESTROY) | OPERATION(OP_STREAM_DESTROY) | \
+   OPERATION(OP_EVENT_DESTROY) | OPERATION(OP_MODULE_UNLOAD) | OPERATION(OP_GRAPH_DESTROY))
 
 // Any hook may be NULL. `state` is the check's own for this process, and starts zeroed.
 typedef struct {

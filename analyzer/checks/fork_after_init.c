@@ -9,11 +9,7 @@
 
 enum { MAX_GENERATIONS = 16, MAX_REMEMBERED = 1 << 16 };
 
-// A child's destructors and exit handlers make these calls without meaning to use CUDA.
-static const uint64_t TEARDOWN = OPERATION(OP_FREE) | OPERATION(OP_CONTEXT_DESTROY) |
-                                 OPERATION(OP_STREAM_DESTROY) | OPERATION(OP_EVENT_DESTROY) |
-                                 OPERATION(OP_MODULE_UNLOAD) | OPERATION(OP_GRAPH_DESTROY);
-// And with these it may only be asking whether it can.
+// With these a child may only be asking whether it can use CUDA.
 static const uint64_t QUESTIONS =
     OPERATION(OP_OTHER) | OPERATION(OP_INIT) | OPERATION(OP_CONTEXT_SWITCH);
 

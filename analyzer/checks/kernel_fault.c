@@ -124,10 +124,19 @@ static void tell_architecture(Scene *scene, json_t *draft, const Work *launch, u
                         "gives error 209 or 222");
 }
 
+static uint64_t site_key(Task task) {
+  return table_scramble((uint64_t)task.work->site.mark.stack << 32 | task.work->kernel);
+}
+
+// When they do not all fit, each call site gives only its likeliest.
 static void list_candidates(Scene *scene, json_t *draft, const Location *location) {
-  size_t count = location->candidates.count;
-  for (size_t i = 0; i < count && i < MAX_LISTED; i++) {
-    const Candidate *candidate = &location->candidates.items[i];
+  size_t count = location->candidates.count, listed = 0;
+  Table sites = {0};
+  for (size_t i = 0; i < count && listed < MAX_LISTED; i++) {
+    Candidate *candidate = &location->candidates.items[i];
+    if (table_put(&sites, site_key(candidate->task), candidate) && count > MAX_LISTED)
+      continue;
+    listed++;
     const Site *site = &candidate->task.call->site;
     json_t *entry = json_object();
     draft_set(entry, "kernel", "%s", words_task(scene, candidate->task));
@@ -139,6 +148,7 @@ static void list_candidates(Scene *scene, json_t *draft, const Location *locatio
     draft_append(draft, "candidates", entry);
     draft_append(draft, "evidence", json_integer((json_int_t)site->mark.event));
   }
+  table_clear(&sites, NULL);
   const char *reason = location->candidates.items[0].reason;
   draft_set(draft, "confidence", "candidates");
   draft_detail(draft, "any of %s may be the cause; this one is first because %s",
@@ -197,10 +207,21 @@ static Finding *blame_pointer(Scene *scene, const Candidate *best) {
   return scene_report(scene, keys, draft);
 }
 
+// Two faults with the same first guess are the same only if their other candidates are too.
+static uint64_t sites_key(const Location *location) {
+  Table sites = {0};
+  uint64_t sum = 0;
+  ARRAY_EACH (candidate, location->candidates)
+    if (!table_put(&sites, site_key(candidate->task), candidate))
+      sum += site_key(candidate->task);
+  table_clear(&sites, NULL);
+  return sum;
+}
+
 static Finding *blame_launch(Scene *scene, int result, const Location *location) {
   Task task = location->candidates.items[0].task;
-  Keys keys = {
-      scene_text(scene, "fault %d %u %u", result, task.call->site.mark.stack, task.work->kernel)};
+  Keys keys = {scene_text(scene, "fault %d %u %u %" PRIx64, result, task.call->site.mark.stack,
+                          task.work->kernel, sites_key(location))};
   return scene_repeat(scene, keys)
              ?: scene_report(scene, keys, draft_fault(scene, result, location));
 }

@@ -6,6 +6,7 @@
 #include "analyzer/checks/words.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #define KIND "leak"
 
@@ -22,6 +23,19 @@ static bool is_growing(const Holder *holder, uint64_t launches) {
   return holder->live + holder->reclaimed > holder->peak / 2 &&
          holder->last_rise - holder->first_rise >= launches / 2 &&
          launches - holder->last_rise <= launches / 4;
+}
+
+// Frameworks' pools grow with each new shape, and say nothing of their blocks unless a layer asks.
+static bool is_pool(Scene *scene, const Holder *holder) {
+  static const char *const marks[] = {"libc10_cuda",  "CachingAllocator", "CachingHostAllocator",
+                                      "BFCAllocator", "BFCArena",         "MemoryPool",
+                                      "pool_memory_resource"};
+  Stack stack = catalog_stack(scene->store, holder->latest.stack);
+  for (size_t i = 0; i < stack.count; i++)
+    for (size_t j = 0; !stack.frames[i]->python && j < COUNT_OF(marks); j++)
+      if (strstr(stack.frames[i]->function, marks[j]) || strstr(stack.frames[i]->module, marks[j]))
+        return true;
+  return holder->feeds_pool;
 }
 
 static json_t *draft_leak(Scene *scene, const Holder *holder) {
@@ -48,7 +62,7 @@ static void judge(Scene *scene, const Holder *holder, bool at_end) {
   Keys keys = {scene_text(scene, KIND " %u %d %u", scene->model.process, holder->account->device,
                           holder->latest.stack)};
   // Running out of memory is the same mistake, and its finding says who grew.
-  if (holder->feeds_pool || scene->ran_out_of_memory || scene->model.after_gap ||
+  if (is_pool(scene, holder) || scene->ran_out_of_memory || scene->model.after_gap ||
       !is_growing(holder, scene->model.progress.launches) ||
       vendor_made_call(scene, holder->latest.stack))
     docket_withdraw(scene->docket, docket_find(scene->docket, keys));

@@ -22,11 +22,14 @@ static bool grew(const Holder *holder) {
 static void tell_holder(Scene *scene, json_t *draft, const Holder *holder, size_t rank) {
   const char *size = words_size(scene, holder->live);
   const char *site = words_site(scene, holder->latest.stack);
-  draft_detail(draft, "%s in %" PRIu64 " %s%s from %s%s", size, holder->live_count,
-               holder->of_blocks ? "block" : "allocation", text_plural(holder->live_count), site,
+  draft_detail(draft, "%s in %" PRIu64 " %s%s%s from %s%s", size, holder->live_count,
+               holder->of_blocks ? "block" : "allocation", text_plural(holder->live_count),
+               *holder->name ? scene_text(scene, " (%s)", holder->name) : "", site,
                grew(holder) ? scene_text(scene, ", which grew %" PRIu64 " times between launches",
                                          holder->rises)
                             : "");
+  if (rank == 0)
+    draft_set(draft, "object", "%s", holder->name);
   if (rank == 0)
     draft_stack(scene, draft, "origin", holder->latest, "the largest holder, with %s, allocated at",
                 size);

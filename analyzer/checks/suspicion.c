@@ -128,8 +128,11 @@ void suspicions_absorb(Scene *scene, Finding *cause, uint64_t context) {
 
 void suspicions_close(Scene *scene, bool withdraw) {
   ARRAY_EACH (suspicion, scene->suspicions->open) {
+    const Stream *stream = suspicion->tick.stream;
     if (withdraw && docket_is_open(suspicion->finding))
       docket_withdraw(scene->docket, suspicion->finding);
+    else if (suspicion->tick.serial <= stream->awaited && !stream->is_gone && !scene->gpu_is_lost)
+      completed(scene, suspicion); // another context waited for it, and no fault ever came
     else if (docket_is_open(suspicion->finding))
       let_stand(scene, suspicion->finding);
     release(suspicion);

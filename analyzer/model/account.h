@@ -5,7 +5,7 @@
 #include "analyzer/model/site.h"
 #include "base/memory.h"
 
-enum { ACCOUNT_SAMPLES = 256 };
+enum { ACCOUNT_SAMPLES = 256, HOLDER_NAME_SIZE = 96 };
 
 typedef struct Account Account;
 
@@ -13,6 +13,7 @@ typedef struct Account Account;
 typedef struct {
   Account *account;
   Mark latest;
+  char name[HOLDER_NAME_SIZE]; // the latest that the program gave one of its allocations
   bool of_blocks, feeds_pool;
   uint64_t live, live_count, peak, made_count;
   uint64_t reclaimed; // bytes that the program never freed, but that went with their context

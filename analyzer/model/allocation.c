@@ -2,6 +2,7 @@
 
 #include "analyzer/model/stream.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { MAX_FREED = 65536, MAX_UPLOADS = 8192, MAX_ADDRESSES = 512, MAX_USES = 16 };
@@ -300,6 +301,8 @@ static void relabel(Allocations *allocations, const Event *event, const Pointer 
     return;
   }
   Label *label = label_new(event, pointer->address);
+  if (!is_block && allocation && allocation->holder && allocation->base == pointer->address)
+    snprintf(allocation->holder->name, HOLDER_NAME_SIZE, "%s", label_name(label));
   if (is_block)
     label->holder =
         account_take(account_of(allocations, pointer->device), event, label->size, launches);

@@ -50,7 +50,7 @@ static void drop_idle(Streams *streams) {
   size_t kept = 0;
   ARRAY_EACH (busy, streams->busy) {
     Stream *stream = *busy;
-    if (stream->awaited < stream->serial) {
+    if (stream->awaited < stream->serial || stream->oldest) {
       streams->busy.items[kept++] = stream;
       continue;
     }
@@ -196,11 +196,19 @@ static void complete_one(Streams *streams, Tick tick, bool awaited) {
     drop_oldest(streams, stream, true);
 }
 
+// A fault ends its own context's work, and that may let another context's wait for it go on. So
+// across contexts a wait shows only that the work is over, and not that it succeeded.
 static void complete(Streams *streams, Tick tick, const Clock *after, bool awaited) {
   // The clock may belong to a launch that this frees, so its own stream comes last.
-  for (size_t i = 0; after && i < after->count; i++)
-    if (after->ticks[i].stream != tick.stream)
-      complete_one(streams, after->ticks[i], awaited);
+  for (size_t i = 0; after && i < after->count; i++) {
+    Tick earlier = after->ticks[i];
+    if (earlier.stream->context != tick.stream->context) {
+      if (awaited && earlier.serial > earlier.stream->awaited)
+        earlier.stream->awaited = earlier.serial;
+    } else if (earlier.stream != tick.stream) {
+      complete_one(streams, earlier, awaited);
+    }
+  }
   complete_one(streams, tick, awaited);
 }
 

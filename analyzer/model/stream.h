@@ -21,7 +21,7 @@ struct Stream {
   uint64_t legacy_seen; // and how much of that it follows
 
   // Serial numbers count the work queued, from 1. `awaited` is what the program itself has waited
-  // for, and `finished` adds what only the tracer saw.
+  // for. `finished` is what is known to have succeeded, by a wait or by what the tracer saw.
   uint64_t serial, awaited, finished;
   uint64_t signalled; // its latest work that may tell the host or another stream how far it is
   Clock *after;       // what its next work follows on other streams
