@@ -77,7 +77,8 @@ static bool is_probe(const Scene *scene) {
   }
 }
 
-// Healthy programs get these all the time, and may get one just before they fail for another reason.
+// Healthy programs get these all the time, and may get one just before they fail for another
+// reason.
 static bool is_routine(Scene *scene, bool probe) {
   // The CUDA runtime and PyTorch learn by these whether there is a context, or whose a pointer is.
   static const char *const questions[] = {"cuCtxGet", "cuDevicePrimaryCtxGetState",
@@ -173,6 +174,7 @@ static json_t *draft_failure(Scene *scene, const Failure *failure) {
   }
   draft_result(draft, call->result,
                call->operation == OP_KERNEL_LOOKUP ? "" : failure_reason(failure));
+  draft_set(draft, "advice", "check this call's arguments, and handle its result");
   for (size_t i = 0; i < COUNT_OF(ADVICE); i++)
     if (ADVICE[i].result == call->result)
       draft_set(draft, "advice", "%s", ADVICE[i].advice);

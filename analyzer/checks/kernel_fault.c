@@ -66,14 +66,19 @@ static const char *shell_word(Scene *scene, const char *word) {
   return scene_text(scene, "'%s'", scene_keep(scene, text_take(&text)));
 }
 
-// `symbol` is the suspect kernel's, or empty for any kernel, or NULL when a run that waits after each
-// launch would tell more.
+// `symbol` is the suspect kernel's, or empty for any kernel, or NULL when a run that waits after
+// each launch would tell more.
 static void suggest_command(Scene *scene, json_t *draft, const FaultKind *kind,
                             const char *symbol) {
   const char *command =
       scene_keep(scene, catalog_fact(scene->store, scene->model.process, FACT_COMMAND));
   if (!*command)
     command = "PROGRAM";
+  // Inside PyTorch's pool every address is valid, so a sanitizer would see no overrun.
+  bool pooled = *scene_keep(scene, catalog_fact(scene->store, scene->model.process, FACT_TORCH));
+  const char *sanitizer = pooled && strcmp(kind->tool, "memcheck") == 0
+                              ? "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer"
+                              : "compute-sanitizer";
   if (finding_number(draft, "time_ns") > LONG_RUN_NS) {
     draft_detail(draft,
                  "the fault comes late, so resume from the last checkpoint for the next run");
@@ -82,10 +87,10 @@ static void suggest_command(Scene *scene, json_t *draft, const FaultKind *kind,
               "devtrace run --locate sync -- %s",
               command);
   } else if (symbol && *symbol) {
-    draft_set(draft, "command", "compute-sanitizer --tool %s --kernel-name kne=%s %s", kind->tool,
+    draft_set(draft, "command", "%s --tool %s --kernel-name kne=%s %s", sanitizer, kind->tool,
               shell_word(scene, symbol), command);
   } else if (symbol) {
-    draft_set(draft, "command", "compute-sanitizer --tool %s %s", kind->tool, command);
+    draft_set(draft, "command", "%s --tool %s %s", sanitizer, kind->tool, command);
   } else {
     draft_set(draft, "command", "devtrace run --locate sync -- %s", command);
   }
@@ -158,7 +163,8 @@ static void list_candidates(Scene *scene, json_t *draft, const Location *locatio
 static void tell_untraced(Scene *scene, json_t *draft) {
   const Streams *streams = &scene->model.streams;
   if (streams->untraced_running)
-    draft_detail(draft, "CUPTI saw no end of %s, whose launch bypassed the shim: it may be the cause",
+    draft_detail(draft,
+                 "CUPTI saw no end of %s, whose launch bypassed the shim: it may be the cause",
                  catalog_kernel(scene->store, streams->untraced_running)->name);
 }
 

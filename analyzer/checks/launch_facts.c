@@ -211,8 +211,7 @@ static void add_binary(Scene *scene, json_t *draft, const Work *launch, bool tel
   if (device->arch)
     draft_detail(draft, "%s is %s%s, with a driver for CUDA %s",
                  words_device(scene, launch->device), device->name,
-                 strstr(device->name, arch) ? "" : arch,
-                 words_driver(scene, device->driver));
+                 strstr(device->name, arch) ? "" : arch, words_driver(scene, device->driver));
 }
 
 uint64_t draft_launch_facts(Scene *scene, json_t *draft, Task task, bool tell) {

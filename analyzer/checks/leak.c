@@ -27,9 +27,9 @@ static bool is_growing(const Holder *holder, uint64_t launches) {
 
 // Frameworks' pools grow with each new shape, and say nothing of their blocks unless a layer asks.
 static bool is_pool(Scene *scene, const Holder *holder) {
-  static const char *const marks[] = {"libc10_cuda",  "CachingAllocator", "CachingHostAllocator",
-                                      "BFCAllocator", "BFCArena",         "MemoryPool",
-                                      "pool_memory_resource"};
+  static const char *const marks[] = {
+      "libc10_cuda", "CachingAllocator", "CachingHostAllocator", "BFCAllocator",
+      "BFCArena",    "MemoryPool",       "pool_memory_resource"};
   Stack stack = catalog_stack(scene->store, holder->latest.stack);
   for (size_t i = 0; i < stack.count; i++)
     for (size_t j = 0; !stack.frames[i]->python && j < COUNT_OF(marks); j++)

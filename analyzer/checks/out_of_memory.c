@@ -19,9 +19,9 @@ static bool grew(const Holder *holder) {
   return holder->rises >= GROWING_RISES && holder->live > holder->peak / 2;
 }
 
-static void tell_holder(Scene *scene, json_t *draft, const Holder *holder, size_t rank) {
+static void tell_holder(Scene *scene, json_t *draft, const Holder *holder, const char *site,
+                        size_t rank) {
   const char *size = words_size(scene, holder->live);
-  const char *site = words_site(scene, holder->latest.stack);
   draft_detail(draft, "%s in %" PRIu64 " %s%s%s from %s%s", size, holder->live_count,
                holder->of_blocks ? "block" : "allocation", text_plural(holder->live_count),
                *holder->name ? scene_text(scene, " (%s)", holder->name) : "", site,
@@ -41,14 +41,19 @@ static void tell_holder(Scene *scene, json_t *draft, const Holder *holder, size_
                          grew(holder), "stack", finding_stack(scene->store, holder->latest.stack)));
 }
 
-// Returns the largest holder that grew, or NULL.
-static const Holder *tell_holders(Scene *scene, json_t *draft, const Account *account) {
-  const Holder *holders[MAX_HOLDERS], *growing = NULL;
+// Returns the site of the largest holder that grew, or NULL.
+static const char *tell_holders(Scene *scene, json_t *draft, const Account *account) {
+  const Holder *holders[MAX_HOLDERS];
+  const char *growing = NULL;
   size_t count = account ? account_rank(account, held, holders, MAX_HOLDERS) : 0;
+  uint32_t stacks[MAX_HOLDERS];
+  for (size_t i = 0; i < count; i++)
+    stacks[i] = holders[i]->latest.stack;
   for (size_t i = 0; i < count; i++) {
-    tell_holder(scene, draft, holders[i], i);
+    const char *site = words_site_among(scene, stacks[i], stacks, count);
+    tell_holder(scene, draft, holders[i], site, i);
     if (!growing && grew(holders[i]))
-      growing = holders[i];
+      growing = site;
   }
   return growing;
 }
@@ -76,12 +81,11 @@ json_t *out_of_memory_draft(Scene *scene) {
   draft_detail(draft, "this process held %s%s", words_size(scene, live),
                capacity ? scene_text(scene, " of the %s on %s", words_size(scene, capacity), name)
                         : "");
-  const Holder *growing = tell_holders(scene, draft, account);
+  const char *growing = tell_holders(scene, draft, account);
   if (capacity && size > capacity)
     draft_set(draft, "advice", "this one allocation is larger than the device: check its size");
   else if (growing)
-    draft_set(draft, "advice", "free what %s allocates once each step is done with it",
-              words_site(scene, growing->latest.stack));
+    draft_set(draft, "advice", "free what %s allocates once each step is done with it", growing);
   else if (capacity && live + size < capacity / 2)
     draft_set(draft, "advice",
               "this process holds little of the memory: see with nvidia-smi who has the rest");

@@ -152,18 +152,46 @@ const char *words_place(Scene *scene, const Operand *operand) {
   }
 }
 
-const char *words_site(Scene *scene, uint32_t stack) {
-  Stack found = catalog_stack(scene->store, stack);
-  if (!found.count)
-    return "an unknown site";
-  const Frame *frame = found.frames[0];
-  for (size_t i = found.count; i-- > 0;)
-    if (found.frames[i]->line && !finding_is_library_at(found, i))
-      frame = found.frames[i];
+// The innermost frame from `first` outwards that is the user's own, or else the one at `first`.
+static const Frame *own_frame(Stack stack, size_t first) {
+  for (size_t i = first; i < stack.count; i++)
+    if (stack.frames[i]->line && !finding_is_library_at(stack, i))
+      return stack.frames[i];
+  return stack.frames[first];
+}
+
+static const char *words_frame(Scene *scene, const Frame *frame) {
   const char *function = *frame->function ? frame->function : "?";
   if (!frame->line)
     return scene_text(scene, "%s (%s)", function, words_file(frame->module));
   return scene_text(scene, "%s (%s:%u)", function, words_file(frame->file), frame->line);
+}
+
+const char *words_site(Scene *scene, uint32_t stack) {
+  return words_site_among(scene, stack, NULL, 0);
+}
+
+static size_t frames_in_common(Stack first, Stack second) {
+  size_t count = 0;
+  while (count < first.count && count < second.count && first.frames[count] == second.frames[count])
+    count++;
+  return count;
+}
+
+const char *words_site_among(Scene *scene, uint32_t stack, const uint32_t *others, size_t count) {
+  Stack found = catalog_stack(scene->store, stack);
+  if (!found.count)
+    return "an unknown site";
+  size_t shared = 0;
+  for (size_t i = 0; i < count; i++) {
+    size_t common = frames_in_common(found, catalog_stack(scene->store, others[i]));
+    if (common > shared && common < found.count)
+      shared = common;
+  }
+  const Frame *inner = own_frame(found, 0), *apart = own_frame(found, shared);
+  if (apart == inner)
+    return words_frame(scene, inner);
+  return scene_text(scene, "%s via %s", words_frame(scene, inner), words_frame(scene, apart));
 }
 
 Mark operand_origin(const Operand *operand) {

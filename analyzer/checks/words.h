@@ -33,6 +33,8 @@ const char *words_place(Scene *scene, const Operand *operand);
 const char *words_dtype(unsigned dtype);
 // The innermost frame that is the user's own: "tensor_new (tensor.c:23)".
 const char *words_site(Scene *scene, uint32_t stack);
+// The same, and where the others share that frame, the caller that tells it from them.
+const char *words_site_among(Scene *scene, uint32_t stack, const uint32_t *others, size_t count);
 
 // Sets `argument`, `object` and `origin`, and `freed` when the buffer was freed.
 void draft_operand(Scene *scene, json_t *draft, const Operand *operand);

@@ -53,9 +53,9 @@ static uint32_t kernel_named(const char *name) {
   return id;
 }
 
-#define COMMON_FIELDS(record)                                                                  \
-  .correlation = (record)->correlationId, .device = (record)->deviceId,                        \
-  .stream = (record)->streamId, .start = (record)->start, .end = (record)->end,                \
+#define COMMON_FIELDS(record)                                                   \
+  .correlation = (record)->correlationId, .device = (record)->deviceId,         \
+  .stream = (record)->streamId, .start = (record)->start, .end = (record)->end, \
   .node = (record)->graphNodeId
 
 // Each later version of these records only adds fields at its end.
@@ -156,16 +156,16 @@ static void write_note(const Activity *activity, TicketState state, const Ticket
     note.call.kernel = call->kernel ?: activity->kernel;
   }
   GpuState progress = activity->end ? GPU_ENDED : activity->start ? GPU_STARTED : GPU_UNTIMED;
-  const uint64_t values[] = {
-      [GPU_KIND] = activity->kind,
-      [GPU_ORIGIN] = origin,
-      [GPU_STATE] = progress,
-      [GPU_CALL] = origin == GPU_FROM_CALL ? note.time_ns - ticket->time_ns : 0,
-      [GPU_AGE] = activity->start ? note.time_ns - activity->start : 0,
-      [GPU_DURATION] = activity->end ? activity->end - activity->start : 0,
-      [GPU_NODE] = activity->node ? node_place(activity->node) : 0,
-      [GPU_BYTES] = activity->bytes,
-      [GPU_LANE] = activity->stream};
+  const uint64_t values[] = {[GPU_KIND] = activity->kind,
+                             [GPU_ORIGIN] = origin,
+                             [GPU_STATE] = progress,
+                             [GPU_CALL] =
+                                 origin == GPU_FROM_CALL ? note.time_ns - ticket->time_ns : 0,
+                             [GPU_AGE] = activity->start ? note.time_ns - activity->start : 0,
+                             [GPU_DURATION] = activity->end ? activity->end - activity->start : 0,
+                             [GPU_NODE] = activity->node ? node_place(activity->node) : 0,
+                             [GPU_BYTES] = activity->bytes,
+                             [GPU_LANE] = activity->stream};
   for (size_t i = 0; i < sizeof values / sizeof *values; i++)
     draft_add_value(&note, values[i]);
   record_note(&note);

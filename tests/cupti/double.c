@@ -250,9 +250,9 @@ static uint32_t current_device(void) {
   return device;
 }
 
-#define COMMON(record_kind, correlation)                                                         \
-  .kind = CUPTI_ACTIVITY_KIND_##record_kind, .correlationId = (correlation), .streamId = STREAM_ID, \
-  .deviceId = current_device()
+#define COMMON(record_kind, correlation)                                     \
+  .kind = CUPTI_ACTIVITY_KIND_##record_kind, .correlationId = (correlation), \
+  .streamId = STREAM_ID, .deviceId = current_device()
 
 static CUresult run(const CUDA_KERNEL_NODE_PARAMS *p, CUstream stream, uint32_t correlation,
                     uint64_t node) {
@@ -284,15 +284,18 @@ CUresult double_launch(const CUDA_KERNEL_NODE_PARAMS *launch) {
 CUresult cuMemcpyHtoDAsync(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount,
                            CUstream hStream) {
   uint32_t correlation = announce(CUPTI_DRIVER_TRACE_CBID_cuMemcpyHtoDAsync_v2);
-  Pending *work = begin((Pending){.copy = {COMMON(MEMCPY, correlation), .bytes = ByteCount}}, hStream);
+  Pending *work =
+      begin((Pending){.copy = {COMMON(MEMCPY, correlation), .bytes = ByteCount}}, hStream);
   return end(work, hStream, NEXT(cuMemcpyHtoDAsync_v2)(dstDevice, srcHost, ByteCount, hStream));
 }
 
 CUresult cuMemcpyPeer(CUdeviceptr dstDevice, CUcontext dstContext, CUdeviceptr srcDevice,
                       CUcontext srcContext, size_t ByteCount) {
   uint32_t correlation = announce(CUPTI_DRIVER_TRACE_CBID_cuMemcpyPeer);
-  Pending *work = begin((Pending){.peer = {COMMON(MEMCPY2, correlation), .bytes = ByteCount}}, NULL);
-  return end(work, NULL, NEXT(cuMemcpyPeer)(dstDevice, dstContext, srcDevice, srcContext, ByteCount));
+  Pending *work =
+      begin((Pending){.peer = {COMMON(MEMCPY2, correlation), .bytes = ByteCount}}, NULL);
+  return end(work, NULL,
+             NEXT(cuMemcpyPeer)(dstDevice, dstContext, srcDevice, srcContext, ByteCount));
 }
 
 CUresult cuMemsetD8(CUdeviceptr dstDevice, unsigned char uc, size_t N) {

@@ -1,6 +1,7 @@
 // Calls that fail, memory that grows, and processes that end badly.
 #include "tests/faults/scenario.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -173,4 +174,12 @@ SCENARIO(null_pointer_on_the_cpu) {
   on_device(0);
   int value = 0, *volatile pointer = faulty ? NULL : &value;
   *pointer = 1; // NOLINT(clang-analyzer-core.NullDereference) stack
+}
+
+// It serves until its standard input is closed.
+SCENARIO(server_that_swallows_errors) {
+  on_device(0);
+  CUdeviceptr buffer = new_buffer();
+  for (struct pollfd input = {STDIN_FILENO, POLLIN}; !poll(&input, 1, 10);)
+    cuMemsetD8(buffer, 0, BYTES + faulty);
 }

@@ -1,15 +1,20 @@
-"""devtrace doctor against NVIDIA's cuobjdump, on cuBLAS."""
+"""devtrace doctor against NVIDIA's cuobjdump, on cuBLAS and PyTorch."""
 
 import json
 import re
 from collections import Counter
 
+import pytest
 from harness import DEVTRACE, environment, run
 
 
-def test_the_images_of_cublas_are_those_that_cuobjdump_lists():
+@pytest.mark.parametrize(
+    ("name", "pattern"),
+    [("toolkit", "lib/libcublas.so.13"), ("torch", "lib/*/*/torch/lib/libtorch_cuda.so")],
+)
+def test_the_images_are_those_that_cuobjdump_lists(name, pattern):
     toolkit = environment("toolkit")
-    library = toolkit / "lib/libcublas.so.13"
+    (library,) = environment(name).glob(pattern)
     listing = run(toolkit / "bin/cuobjdump", "--list-elf", "--list-ptx", library).stdout
     expected = Counter(re.findall(r"sm_(\w+)\.(cubin|ptx)$", listing, re.MULTILINE))
 

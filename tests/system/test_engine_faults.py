@@ -79,6 +79,13 @@ def test_head_on_cpu_gives_the_argument_the_step_and_the_layer(faulty):
     assert first_line_in(finding["surfaced"], ENGINE / "replica.c") == read
 
 
+def test_leak_tells_holders_apart_that_share_an_allocator(faulty):
+    finding = faulty("leak").findings[0]
+    sites = [holder["site"] for holder in finding["holders"]]
+    assert len(set(sites)) == len(sites) == 5
+    assert "via keep_activations" in finding["advice"]
+
+
 def test_wrong_gpu_gives_both_devices(faulty):
     finding = faulty("wrong-gpu").findings[0]
     assert (finding["expected"], finding["actual"]) == ("cuda:1", "cuda:0")

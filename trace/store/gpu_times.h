@@ -6,7 +6,7 @@
 
 // All the kernels and copies of one call: a graph launch or a batch of copies has several.
 typedef struct {
-  uint64_t started, ended; // how many
+  uint64_t started, ended;  // how many
   int64_t start_ns, end_ns; // of the first to start, and of the last to end
 } GpuTimes;
 

@@ -1,6 +1,8 @@
 // What the CUDA runtime, PyTorch and a second GPU do on real hardware, and must not raise an alarm.
 #include "tests/unit/checks/script.h"
 
+#include "trace/definition.h"
+
 enum { OTHER_CONTEXT = 0xc1, EVENT = 0xe1, STEPS = 100 };
 
 static const int64_t MINUTES_NS = 120 * 1000000000LL;
@@ -83,6 +85,15 @@ TEST(unless_no_fault_ever_comes) {
   only_finding("mixed-device", "warning");
 }
 
+TEST(the_sanitizer_is_to_run_without_pytorchs_pool) {
+  catalog_add_fact(script.store, 1, FACT_TORCH, "2.9.1");
+  launch(STREAM_LEGACY, kernel_in("", "own"), device_pointer(BUFFER, ROLE_ARGUMENT), 1, WATCH_NONE);
+  synchronize(CUDA_ERROR_ILLEGAL_ADDRESS);
+  assert_string_equal(finding_text(only_finding("illegal-address", "error"), "command"),
+                      "PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool memcheck "
+                      "--kernel-name kne=own PROGRAM");
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       SCRIPT_TEST(asking_whether_there_is_a_context_does_not_explain_an_exit),
@@ -94,6 +105,7 @@ int main(void) {
       SCRIPT_TEST(the_programs_own_memory_may_not),
       SCRIPT_TEST(a_wait_in_another_context_does_not_clear_a_launch),
       SCRIPT_TEST(unless_no_fault_ever_comes),
+      SCRIPT_TEST(the_sanitizer_is_to_run_without_pytorchs_pool),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }
