@@ -19,8 +19,8 @@
   X(invalid_free)    \
   X(wrong_context)   \
   X(layer_finding)   \
-  X(host_signal)     \
   X(api_error)       \
+  X(host_signal)     \
   X(leak)            \
   X(stray_context)
 

@@ -217,7 +217,7 @@ static void check_event(Scene *scene, void *state) {
 static void check_end(Scene *scene, void *memory) {
   State *state = memory;
   const Failure *failure = &state->failure;
-  if (!failure->site.mark.event || !scene_died(scene))
+  if (!failure->site.mark.event || !scene_died(scene) || host_signal_ended(scene))
     return;
   if ((state->is_probe || failure->call.operation == OP_INIT) &&
       scene->event->time_ns - failure->site.time_ns > OUTLIVED_NS)

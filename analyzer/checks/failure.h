@@ -19,3 +19,6 @@ json_t *kernel_image_draft(Scene *scene, const Failure *failure);
 
 // The driver's own reason, or "".
 const char *failure_reason(const Failure *failure);
+
+// At OP_EXIT: whether the CPU faulted, which explains the end better than any failed call does.
+bool host_signal_ended(const Scene *scene);

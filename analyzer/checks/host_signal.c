@@ -1,6 +1,7 @@
 // The CPU faults: host-signal or, when the address is CUDA's, mixed-device or use-after-free.
 
 #include "analyzer/checks/draft.h"
+#include "analyzer/checks/failure.h"
 #include "analyzer/checks/words.h"
 
 #include <inttypes.h>
@@ -95,6 +96,11 @@ static void check_signal(Scene *scene, void *memory) {
   draft_stack(scene, draft, "stack", mark_of(event), "the CPU was at");
   scene_report(scene, keys, draft);
   operand_release(&operand);
+}
+
+bool host_signal_ended(const Scene *scene) {
+  return event_value(scene->event, EXIT_ENDING) == ENDING_SIGNALED &&
+         signal_of(event_value(scene->event, EXIT_STATUS));
 }
 
 // The shim leaves a signal alone when the program handles it, so only the way it ended tells.
