@@ -114,7 +114,9 @@ static void check_end(Scene *scene, void *memory) {
   if (scene_repeat(scene, keys))
     return;
   json_t *draft = draft_signal(scene, signal);
-  draft_detail(draft, "the program has its own handler for it, so the trace has no stack");
+  draft_detail(
+      draft,
+      "the trace has no stack: the program has its own handler for it, or its stack overflowed");
   scene_report(scene, keys, draft);
 }
 

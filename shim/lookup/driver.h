@@ -13,6 +13,7 @@ typedef void DriverLogCallback(void *data, int level, char *message, size_t leng
 // clang-format off
 #define DRIVER_FUNCTIONS(F) \
   F(version, "cuDriverGetVersion", int *) \
+  F(export_table, "cuGetExportTable", const void **, const CUuuid *) \
   F(watch_log, "cuLogsRegisterCallback", DriverLogCallback *, void *, void **) \
   F(device_count, "cuDeviceGetCount", int *) \
   F(device_name, "cuDeviceGetName", char *, int, CUdevice) \

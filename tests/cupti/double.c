@@ -91,6 +91,11 @@ CUptiResult cuptiUnsubscribe(UNUSED CUpti_SubscriberHandle subscriber) {
   return CUPTI_SUCCESS;
 }
 
+// What NVIDIA's driver answers for a table that it does not know.
+CUresult cuGetExportTable(UNUSED const void **ppExportTable, UNUSED const CUuuid *pExportTableId) {
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
 // Whether the shim has left CUPTI as it found it.
 bool double_is_free(void) {
   return !listener && !memchr(kinds, true, sizeof kinds);

@@ -180,6 +180,7 @@ SCENARIO(null_pointer_on_the_cpu) {
 SCENARIO(server_that_swallows_errors) {
   on_device(0);
   CUdeviceptr buffer = new_buffer();
-  for (struct pollfd input = {STDIN_FILENO, POLLIN}; !poll(&input, 1, 10);)
+  do
     cuMemsetD8(buffer, 0, BYTES + faulty);
+  while (!poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, 10));
 }

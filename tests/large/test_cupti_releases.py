@@ -1,6 +1,7 @@
 """--cupti with NVIDIA's real CUPTI, and with a stand-in built from the headers of each release."""
 
 import re
+import sys
 
 import harness
 import pytest
@@ -34,5 +35,12 @@ def test_the_real_cupti_refuses_the_simulator_and_the_run_goes_on(tmp_path, rele
     command = [PROGRAM, "each_kind_of_work", "faulty"]
     traced = harness.trace(tmp_path, *command, options=["--cupti"], env={variable: library})
     assert [finding["kind"] for finding in traced.findings] == ["illegal-instruction"]
-    refusal = rf"--cupti: {re.escape(str(library))} refused cuptiSubscribe with CUPTI_ERROR_\w+"
-    assert re.search(refusal, traced.process.stderr), traced.process.stderr
+    reasons = r"refused cuptiSubscribe with CUPTI_ERROR_|needs NVIDIA's own driver"
+    assert re.search(rf"--cupti: {re.escape(str(library))} ({reasons})", traced.process.stderr)
+
+
+def test_nvidias_driver_is_not_taken_for_one_that_crashes_cupti(release):
+    ask = "import ctypes as c, sys; none = bytes(16); table = c.c_void_p(); "
+    ask += "print(c.CDLL(sys.argv[1]).cuGetExportTable(c.byref(table), none))"
+    answer = harness.run(sys.executable, "-c", ask, release.parents[1] / "cuda-compat/libcuda.so.1")
+    assert answer.stdout == "1\n"
