@@ -11,8 +11,7 @@ _devtrace_offer() {
   *[[:lower:]]\|[[:lower:]]*)
     mapfile -t COMPREPLY < <(compgen -W "${form//[][|]/ }" -- "$current")
     ;;
-  N | SIZE | TEXT | NAME | EVENT | DEVICE | VERSION | sm_NN | '') ;;
-  *) compopt -o default ;;
+  *FILE* | *TRACE* | *BEFORE*) compopt -o default ;;
   esac
 }
 

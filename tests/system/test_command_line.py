@@ -83,6 +83,8 @@ def test_the_variables_in_the_manual_are_those_that_the_code_reads():
     code = "".join(file.read_text() for file in files if file.suffix in (".c", ".h", ".py"))
     internal = {"DEVTRACE_SESSION"}
     read = set(re.findall(r'"(DEVTRACE_[A-Z_]+|NO_COLOR)"', code)) - internal
+    for module in ROOT.glob("cmake/Devtrace*.cmake"):
+        read |= set(re.findall(r"ENV\{(DEVTRACE_[A-Z_]+)", module.read_text()))
     written = run(DEVTRACE, "manual", "markdown").stdout
     rows = dict(re.findall(r"^\| `([A-Z_]+)` \|(?: `(\S+)`)?", written, re.M))
     assert set(rows) == read
@@ -159,6 +161,8 @@ def test_completion_offers_every_verb_and_option(shell):
         (r"report my\ trace.db --rea", r"report my\ trace.db --reanalyze "),
         ("events --device cuda:1 --sta", "events --device cuda:1 --stacks "),
         ("events --limit my", "events --limit my"),
+        ("diff --ignore my", "diff --ignore my"),
+        ("diff my", r"diff my\ trace.db "),
         ("run -o my", r"run -o my\ trace.db "),
         ("run --sim=devices=1 --loc", "run --sim=devices=1 --locate "),
         ("run --sim sha512s", "run --sim sha512sum "),

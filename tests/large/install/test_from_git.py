@@ -11,6 +11,8 @@ from harness import ROOT, line_of
 from installations import Installation, copy_of_source, succeed, without_toolkit
 
 CONSUMER = ROOT / "tests/install/consumer"
+# With no -O and no -g: quick, and the lines that reports need must be there all the same.
+QUICK = ["-DCMAKE_C_FLAGS_DEBUG=-O0", "-DDEVTRACE_LTO=OFF"]
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +30,7 @@ def prefix(url, no_toolkit, tmp_path_factory):
     folder = tmp_path_factory.mktemp("from a clone")
     clone = folder / "the clone"
     succeed("git", "clone", url, clone)
-    # With no -O and no -g: quick, and the lines that reports need must be there all the same.
-    options = ["-DDEVTRACE_TESTS=OFF", "-DCMAKE_BUILD_TYPE=None"]
+    options = ["-DDEVTRACE_TESTS=OFF", "-DCMAKE_BUILD_TYPE=Debug", *QUICK]
     built = succeed(*no_toolkit, clone / "scripts/build", *options)
     assert "NVIDIA's wheels" in built.stderr
     succeed("cmake", "--install", clone / "build", "--prefix", folder / "first", "--strip")
@@ -81,7 +82,7 @@ def test_pip_builds_and_installs_a_git_url(url, no_toolkit, tmp_path):
     temporary.mkdir()
     succeed(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install"]
-    quick = "--config-settings=cmake.build-type=None"
-    succeed(*no_toolkit, *pip, quick, f"git+{url}", env={"TMPDIR": temporary})
+    quick = ["-Ccmake.build-type=Debug", *(f"-Ccmake.define.{word[2:]}" for word in QUICK)]
+    succeed(*no_toolkit, *pip, *quick, f"git+{url}", env={"TMPDIR": temporary})
     shutil.rmtree(temporary)
     Installation(venv / "bin/devtrace", tmp_path).check_all()
