@@ -1,10 +1,11 @@
 """Runs the tests' scripts under the tracer.
 
-A test marked `script(SOURCE)` gets that script's `Run` as `run`. The scripts of a file are run
+A test marked `script(SOURCE)` gets that script's `Run` as `run`. The scripts are run
 together, each in a forked child, with `torch`, `nn` and `DEV` already defined. A test that needs a
 process of its own uses `launch`. $TORCH_PYTHON names another interpreter to test.
 """
 
+import functools
 import os
 import textwrap
 from dataclasses import dataclass
@@ -64,51 +65,67 @@ def python():
 
 
 @pytest.fixture(scope="session")
-def variables(python, tmp_path_factory):
-    """For every run. The test device is built here, outside any trace."""
-    found = {"PYTHONPATH": DEVICE, "TORCHINDUCTOR_CACHE_DIR": tmp_path_factory.mktemp("inductor")}
-    built = harness.run(python, "-c", "import spare", env=found, timeout=600)
-    assert built.returncode == 0, built.stderr
+def variables(tmp_path_factory):
+    """For every run. The first to import the test device builds it."""
+    found = {
+        "PYTHONPATH": f"{DEVICE}:{harness.ROOT}/tests/python",
+        "TORCHINDUCTOR_CACHE_DIR": tmp_path_factory.mktemp("inductor"),
+    }
+    found["PYTHONDONTWRITEBYTECODE"] = ""  # compiling PyTorch's modules takes many seconds
     return found
 
 
-@pytest.fixture(scope="module")
+def shared_imports(item):
+    return getattr(item.module, "SHARED_IMPORTS", "")
+
+
+@pytest.fixture(scope="session")
 def runs(request, python, variables, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("scripts")
-    scripts = {}
-    for item in request.session.items:
-        if item.module is request.module and (mark := item.get_closest_marker("script")):
-            scripts[item.nodeid] = folder / f"script_{len(scripts)}.py"
-            scripts[item.nodeid].write_text(textwrap.dedent(mark.args[0]))
-    command = (python, DEVICE / "forked.py", *scripts.values())
-    env = variables | {"SHARED_IMPORTS": getattr(request.module, "SHARED_IMPORTS", "")}
-    traced = harness.trace(folder, *command, sim=None, env=env, timeout=800)
-    assert traced.process.returncode == 0, traced.process.stderr
-    assert not traced.report.get("reasons")
-    found = {}
-    for test, script in scripts.items():
-        pid, status = map(int, Path(f"{script}.end").read_text().split())
-        own = [
-            finding
-            for finding in traced.findings
-            if finding["pid"] == pid or harness.first_line_in(finding.get("stack", []), script)
-        ]
-        found[test] = Run(script, status, Path(f"{script}.out").read_text(), own, traced.report)
-    return found
+    """Gives the runs of all the chosen scripts that share these imports, by their tests' ids."""
+
+    @functools.cache
+    def run_together(imports):
+        folder = tmp_path_factory.mktemp("scripts")
+        scripts = {}
+        for item in request.session.items:
+            if (mark := item.get_closest_marker("script")) and shared_imports(item) == imports:
+                scripts[item.nodeid] = folder / f"script_{len(scripts)}.py"
+                scripts[item.nodeid].write_text(textwrap.dedent(mark.args[0]))
+        command = (python, DEVICE / "forked.py", *scripts.values())
+        env = variables | {"SHARED_IMPORTS": imports}
+        traced = harness.trace(folder, *command, sim=None, env=env, timeout=1500)
+        assert traced.process.returncode == 0, traced.process.stderr
+        assert not traced.report.get("reasons")
+        return {test: forked_run(script, traced) for test, script in scripts.items()}
+
+    return run_together
+
+
+def forked_run(script, traced):
+    pid, status = map(int, Path(f"{script}.end").read_text().split())
+    own = [
+        finding
+        for finding in traced.findings
+        if finding["pid"] == pid or harness.first_line_in(finding.get("stack", []), script)
+    ]
+    return Run(script, status, Path(f"{script}.out").read_text(), own, traced.report)
 
 
 @pytest.fixture
 def run(request, runs):
-    return runs[request.node.nodeid]
+    return runs(shared_imports(request.node))[request.node.nodeid]
 
 
 @pytest.fixture
 def launch(python, variables, tmp_path):
-    def launch(source, *flags, env=None, sim=None, **options):
+    def launch(source, *flags, env=None, sim=None, shim=None, **options):
         script = tmp_path / "script.py"
         script.write_text(textwrap.dedent(source))
         env = variables | (env or {})
-        traced = harness.trace(tmp_path, python, *flags, script, sim=sim, env=env, **options)
+        preload = ["env", f"LD_PRELOAD={shim}"] if shim else []
+        traced = harness.trace(
+            tmp_path, *preload, python, *flags, script, sim=sim, env=env, **options
+        )
         output = traced.process.stdout + traced.process.stderr
         return Run(script, traced.process.returncode, output, traced.findings, traced.report)
 

@@ -25,7 +25,7 @@ def leave_quickly():
 
 
 def run_child(script, torch):
-    signal.alarm(300)
+    signal.alarm(900)
     output = os.open(f"{script}.out", os.O_WRONLY | os.O_CREAT)
     os.dup2(output, 1)
     os.dup2(output, 2)
@@ -41,12 +41,17 @@ def main():
     torch = sys.modules["torch"]
     torch.set_num_threads(1)
     gc.freeze()
-    for script in sys.argv[1:]:
-        pid = os.fork()
-        if pid == 0:
-            return run_child(script, torch)
-        status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        Path(f"{script}.end").write_text(f"{pid} {status}")
+    waiting, running = sys.argv[1:], {}
+    while waiting or running:
+        if waiting and len(running) < os.cpu_count():
+            script = waiting.pop(0)
+            pid = os.fork()
+            if pid == 0:
+                return run_child(script, torch)
+            running[pid] = script
+        else:
+            pid, status = os.wait()
+            Path(f"{running.pop(pid)}.end").write_text(f"{pid} {os.waitstatus_to_exitcode(status)}")
 
 
 main()

@@ -24,7 +24,10 @@ constexpr auto kind = c10::DeviceType::PrivateUse1;
 const c10::DispatchKeySet keys(c10::DispatchKey::PrivateUse1);
 thread_local c10::DeviceIndex current = 0;
 
-struct Guard : c10::impl::NoOpDeviceGuardImpl<kind> {
+struct Guard : c10::impl::DeviceGuardImplInterface {
+  c10::DeviceType type() const override {
+    return kind;
+  }
   c10::Device getDevice() const override {
     return {kind, current};
   }
@@ -53,6 +56,10 @@ struct Guard : c10::impl::NoOpDeviceGuardImpl<kind> {
   }
   void record(void **, const c10::Stream &, c10::DeviceIndex, c10::EventFlag) const override {}
   void block(void *, const c10::Stream &) const override {}
+  bool queryStream(const c10::Stream &) const override {
+    return true;
+  }
+  void synchronizeStream(const c10::Stream &) const override {}
 };
 
 // Not every version has all of these to override.
@@ -174,7 +181,7 @@ void check_argument(const c10::IValue &value, optional<at::Device> &common, cons
 }
 
 std::string watched_operation;
-int (*watcher)(unsigned);
+std::function<void()> watcher;
 
 void run_on_host(const c10::OperatorHandle &operation, torch::jit::Stack *stack) {
   const std::string &name = operation.schema().name();
@@ -184,8 +191,8 @@ void run_on_host(const c10::OperatorHandle &operation, torch::jit::Stack *stack)
     for (size_t i = 0; i < arguments.size(); i++)
       check_argument(torch::jit::peek(*stack, i, arguments.size()), common, name.c_str(),
                      arguments[i].name().c_str());
-  if (name == watched_operation)
-    watcher(0);
+  if (name == watched_operation && watcher)
+    std::exchange(watcher, nullptr)();
   at::native::cpu_fallback(operation, stack);
 }
 
@@ -230,10 +237,16 @@ void spare_limit(int64_t bytes, bool report_blocks) {
   reporting = report_blocks;
 }
 
-// Makes a driver call from inside an operation, as a CUDA kernel's launch would be.
-void spare_call_during(const char *operation, int (*function)(unsigned)) {
+using Launch = int(void *kernel, int, int, int, int, int, int, int, void *, void **, void **);
+
+// Launches a kernel of one thread from inside the next such operation, as CUDA's backend would.
+void spare_launch_during(const char *operation, int (*set_context)(void *), void *context,
+                         Launch *launch, void *kernel, void **parameters) {
   watched_operation = operation;
-  watcher = function;
+  watcher = [=] {
+    set_context(context);
+    launch(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, parameters, nullptr);
+  };
 }
 
 void spare_report_cuda_block(void *address, int64_t size) {

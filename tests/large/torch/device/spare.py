@@ -45,6 +45,7 @@ vars(_module).update(
     is_initialized=lambda: True,
     device_count=lambda: 2,
     current_device=lambda: 0,
+    set_device=lambda device: None,
     manual_seed_all=lambda seed: None,
     get_rng_state=lambda device=None: torch.get_rng_state(),
     set_rng_state=lambda state, device=None: None,

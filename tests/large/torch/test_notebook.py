@@ -1,0 +1,92 @@
+"""`%load_ext devtrace`, in a real ipykernel."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import harness
+import pytest
+
+PACKAGES = harness.BUILD / "lib/devtrace/python"
+CELLS = {
+    "load": "%load_ext devtrace",
+    "model": "import torch, spare\nnet = torch.nn.Sequential(torch.nn.Linear(2, 2)).to('spare')",
+    "head": "# a new head\nnet.append(torch.nn.Linear(2, 3))\nx = torch.ones(1, 2).to('spare')",
+    "fails": "scores = net(x)",
+    "reload": "%reload_ext devtrace",
+    "again": "scores = net(x)",
+    "caught": "for _ in range(3):\n  try: net(x)\n  except RuntimeError: pass",
+    "other": "{}['key']",
+    "fixed": "scores = net.to('spare')(x)",
+    "fall back": "found = torch.cuda.is_available()",
+}
+
+
+def run_cells(python, variables, folder, cells):
+    # The kernel's libraries are kept apart, since the other tests do without them.
+    (kernel,) = harness.environment("notebook").glob("lib/python*/site-packages")
+    env = variables | {
+        "PYTHONPATH": os.pathsep.join(map(str, (variables["PYTHONPATH"], PACKAGES, kernel))),
+        "IPYTHONDIR": folder / "ipython",
+        "CUDA_VISIBLE_DEVICES": "",
+    }
+    client = Path(__file__).with_name("device") / "cells.py"
+    ran = harness.run(python, client, input=json.dumps(list(cells.values())), env=env, cwd=folder)
+    assert ran.returncode == 0, ran.stderr
+    return dict(zip(cells, json.loads(ran.stdout), strict=True))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("notebook")
+
+
+@pytest.fixture(scope="module")
+def outputs(python, variables, folder):
+    return run_cells(python, variables, folder, CELLS)
+
+
+def test_the_finding_comes_under_the_traceback_with_the_cells_source(outputs):
+    (first, _), (second, text) = outputs["fails"]
+    assert (first, second) == ("error", "display_data")
+    assert text.startswith("error: mixed devices in linear: net.1.weight is on cpu, not on spare:0")
+    assert "In[4]:1\n    -->   1 scores = net(x)" in text
+    birth = text[text.index("net.1.weight was created at") :]
+    assert "In[3]:2\n          1 # a new head\n    -->   2 net.append(" in birth
+    assert "by the .to() at In[2]:2" in text
+    assert "ipykernel" not in text
+
+
+def test_a_cell_that_is_run_again_is_explained_again_and_once(outputs):
+    assert [kind for kind, _ in outputs["again"]] == ["error", "display_data"]
+
+
+def test_a_caught_mismatch_is_a_warning(outputs):
+    ((_, text),) = outputs["caught"]
+    assert text.startswith("warning: mixed devices") and "3 times" in text
+
+
+def test_other_cells_get_nothing_and_no_file_is_left(outputs, folder):
+    assert [outputs[name] for name in ("load", "model", "head", "reload", "fixed")] == [[]] * 5
+    assert [kind for kind, _ in outputs["other"]] == ["error"]
+    assert not list(folder.glob("*.db"))
+
+
+def test_a_fall_back_to_the_cpu_is_shown(outputs):
+    assert "fell back to the CPU" in outputs["fall back"][-1][1]
+
+
+def test_loaded_too_late_it_says_to_restart(python, variables, tmp_path):
+    cells = {"import": "import torch", "load": CELLS["load"]}
+    ((_, text),) = run_cells(python, variables, tmp_path, cells)["load"]
+    assert "Restart the kernel" in text and "Traceback" not in text
+
+
+def test_the_library_is_found_inside_a_wheels_package(python, tmp_path):
+    shutil.copytree(PACKAGES / "devtrace", tmp_path / "devtrace")
+    command = (python, "-B", "-c", "import devtrace; print(devtrace.library_path())")
+    assert "libdevtrace.so is not at" in harness.run(*command, cwd=tmp_path).stderr
+    (tmp_path / "devtrace/prefix/lib").mkdir(parents=True)
+    shim = Path(shutil.copy(harness.SHIM, tmp_path / "devtrace/prefix/lib"))
+    assert harness.run(*command, cwd=tmp_path).stdout == f"{shim}\n"

@@ -1,0 +1,134 @@
+"""What a refusal, or a lack of memory, comes to in the verdict."""
+
+import pytest
+
+script = pytest.mark.script
+
+
+# Warning or error
+
+
+@script("""
+    offset = torch.ones(3)  # born
+    for attempt in range(5):
+        try:
+            torch.ones(3, device=DEV) + offset  # fails
+        except RuntimeError:
+            pass
+    raise KeyError("something else")
+""")
+def test_survived_refusals_fold_into_a_warning_whatever_ends_the_program(run):
+    run.check("offset", severity="warning", count=5)
+
+
+@script("""
+    here, first, second = torch.ones(3, device=DEV), torch.ones(3), torch.ones(3)
+    try:
+        here + first
+    finally:
+        try:
+            here + second
+        except RuntimeError:
+            torch.ones(1)
+""")
+def test_the_refusal_that_ended_the_program_is_the_error(run):
+    found = [(finding["object"], finding["severity"]) for finding in run.findings]
+    assert found == [("first", "error"), ("second", "warning")]
+
+
+@script("""
+    import sys
+    offset = torch.ones(3)
+    try:
+        torch.ones(3, device=DEV) + offset  # fails
+    except RuntimeError as error:
+        sys.exit(f"training failed: {error}")
+""")
+def test_catching_only_to_exit_is_an_error(run):
+    run.check("offset")
+
+
+@script("""
+    import threading
+    offset = torch.ones(3)
+
+    def work():
+        torch.ones(3, device=DEV) + offset  # fails
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+""")
+def test_a_thread_that_dies_of_it_is_an_error(run):
+    run.check("offset")
+    assert run.status == 0
+    assert "Exception in thread" in run.output
+
+
+@script("""
+    class Items(torch.utils.data.Dataset):
+        basis = None
+
+        def __len__(self):
+            return 1
+
+        def __getitem__(self, index):
+            return torch.ones(2, 2) @ self.basis  # fails
+
+    items = Items()
+    items.basis = torch.ones(2, 2, dtype=torch.float64)  # born
+    list(torch.utils.data.DataLoader(items, num_workers=1))
+""")
+def test_a_refusal_in_a_worker_is_an_error_when_the_main_process_dies_of_it(run):
+    run.check("items.basis", "dtype-mismatch", count=1)
+
+
+# Out of memory
+
+
+HOARD = """
+    import spare
+    spare.library.spare_limit(1 << 20, {reports_blocks})
+    cache = torch.ones(50_000, device=DEV)  # second
+    history = []
+    while True:
+        history.append(torch.empty(25_000, device=DEV))  # born # fails
+"""
+
+
+@pytest.mark.parametrize(
+    "reports_blocks",
+    [pytest.param(on, marks=script(HOARD.format(reports_blocks=on))) for on in (True, False)],
+)
+def test_out_of_memory_gives_the_holders_by_line(run, reports_blocks):
+    run.check(None, "out-of-memory")
+    assert "out of memory on spare:0" in run.finding["summary"]
+    assert run.finding["details"][0].strip().startswith("781.2 KiB in 8 blocks from script")
+    assert run.points_at(run.related("195.3 KiB"), "second")
+
+
+@script("""
+    import spare
+    spare.library.spare_limit(1 << 20, True)
+    x = torch.ones(25_000, device=DEV, requires_grad=True)
+    while True:
+        x = x.exp()  # born # fails
+""")
+def test_memory_that_only_autograd_holds_is_counted(run):
+    run.check(None, "out-of-memory")
+    assert "in 9 blocks" in run.finding["details"][0]
+
+
+@script("""
+    import spare
+    spare.library.spare_limit(1 << 20, True)
+    size = 1 << 22
+    while True:
+        try:
+            torch.empty(size, device=DEV)
+            break
+        except torch.cuda.OutOfMemoryError:
+            size //= 2
+""")
+def test_probing_for_the_size_that_fits_is_clean(run):
+    run.check_clean()

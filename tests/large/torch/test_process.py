@@ -1,0 +1,129 @@
+"""The layer in whole processes: how it starts, what it prints and when, and the summary."""
+
+import subprocess
+import textwrap
+import threading
+
+import harness
+import pytest
+
+TRAINING = """
+    import torch
+    torch.manual_seed(7)
+    net = torch.nn.Sequential(torch.nn.Linear(5, 9), torch.nn.Dropout(), torch.nn.Linear(9, 1))
+    for x in torch.utils.data.DataLoader(torch.randn(12, 5), batch_size=4, shuffle=True):
+        try:
+            net(x.double())
+        except RuntimeError as error:
+            print(error)
+        net(x).square().sum().backward()
+        for weight in net.parameters():
+            weight.data -= 0.1 * weight.grad
+    print([weight.tolist() for weight in net.parameters()], torch.rand(1).item())
+"""
+SERVER = """
+    import sys, threading
+
+    def serve():
+        import torch, spare
+        net = torch.nn.Linear(2, 2).to("spare")
+        for request in sys.stdin:
+            sample = torch.ones(2, 2)  # born
+            try:
+                net(sample)  # fails
+            except RuntimeError:
+                print("refused", flush=True)
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    thread.join()
+"""
+
+
+@pytest.mark.parametrize("bare", [False, True], ids=["run", "preload"])
+def test_a_server_whose_main_thread_is_blocked_warns_at_once(python, variables, tmp_path, bare):
+    script, path = tmp_path / "server.py", tmp_path / "trace.db"
+    script.write_text(textwrap.dedent(SERVER))
+    preload = {"LD_PRELOAD": harness.SHIM, "DEVTRACE_OUTPUT": path} if bare else {}
+    with subprocess.Popen(
+        [*([] if bare else [harness.DEVTRACE, "run", "-o", path]), python, script],
+        env=harness.environment_with(variables | preload),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as server:
+        watchdog = threading.Timer(300, server.stdin.close)
+        watchdog.start()
+        log = ""
+        print("request\n" * 3, end="", file=server.stdin, flush=True)
+        while log.count("refused\n") < 3 or "fix:" not in log:
+            line = server.stdout.readline()
+            assert line and not server.stdin.closed, log
+            log += line
+        watchdog.cancel()
+        server.communicate()
+    assert log.count("warning: mixed devices in linear: sample is on cpu, not on spare:0") == 1
+    assert "sample = torch.ones(2, 2)" in log
+    traced = harness.Traced(subprocess.CompletedProcess([], server.returncode, "", log), path)
+    assert (server.returncode, traced.report["verdict"]) == (0, "clean")
+    assert [(one["severity"], one["count"]) for one in traced.findings] == [("warning", 3)]
+
+
+def test_a_bare_preload_explains_the_error_even_in_isolated_mode(launch):
+    run = launch(
+        """
+        import torch
+        net = torch.nn.Linear(2, 2)
+        sample = torch.ones(2, 2, dtype=torch.float64)  # born
+        net(sample)  # fails
+        """,
+        "-I",
+        bare=True,
+    )
+    run.check("sample", "dtype-mismatch")
+    assert (run.status, run.report["verdict"]) == (1, "errors")
+    assert "SUMMARY: 1 error" in run.output
+    assert run.report["devices"] == ["cpu"]
+
+
+def test_results_and_messages_are_those_of_an_untraced_run(launch, python, variables):
+    run = launch(TRAINING)
+    plain = harness.run(python, run.script, env=variables)
+    assert plain.stdout.count("\n") == 4
+    assert run.output.startswith(plain.stdout)
+    assert run.finding["count"] == 3
+    assert not run.report.get("notices")
+
+
+def test_the_summary_names_the_devices_and_the_fall_back_to_the_cpu(launch):
+    run = launch(
+        """
+        import torch, spare
+        device = "cuda" if torch.cuda.is_available() else "cpu"  # asks
+        torch.ones(3, device=device).to("spare:1")
+        """,
+        env={"CUDA_VISIBLE_DEVICES": ""},
+    )
+    run.check_clean()
+    assert (run.report["verdict"], run.report["devices"]) == ("clean", ["cpu", "spare:1"])
+    summary = run.output[run.output.index("SUMMARY") :]
+    assert "cpu, spare:1" in summary
+    line = harness.line_of(run.script, "# asks")
+    assert f"False at script.py:{line}, so work meant for a GPU fell back to the CPU" in run.output
+
+
+def test_a_build_of_pytorch_without_cuda_is_named_as_the_cause(launch):
+    run = launch("""
+        import sys, torch
+        del torch._C._cuda_getDeviceCount  # which is how PyTorch tells its builds apart
+        sys.modules["_devtrace_torch"].fallback.watch()
+        assert not torch.cuda.is_available()
+    """)
+    run.check_clean()
+    assert "was built without it" in run.report["notices"][0]
+
+
+def test_no_python_turns_the_layer_off_and_gives_no_pass(launch):
+    run = launch(TRAINING, options=["--no-python"])
+    assert (run.status, run.findings, run.report["verdict"]) == (0, [], "inconclusive")
