@@ -28,7 +28,7 @@ def run_modules(folder, mode, modules):
     outcomes = folder / f"{mode}.jsonl"
     variables = clients.numba_variables() | simulator(clients.SPEC) | {"OPENBLAS_NUM_THREADS": 1}
     while True:
-        before = len(worker.read(outcomes))
+        before = len(worker.records(outcomes))
         command = [clients.python(), worker.__file__, outcomes, *modules]
         if mode == "traced":
             trace = folder / f"trace-{len(list(folder.glob('trace-*.db')))}.db"
@@ -39,8 +39,12 @@ def run_modules(folder, mode, modules):
             )
         if ended.returncode == 0:
             return
-        if len(worker.read(outcomes)) == before:
+        added = worker.records(outcomes)[before:]
+        if not added:
             sys.exit(f"a worker ended with {ended.returncode} before any test; see {log.name}")
+        if added[-1]["outcome"] == "started":
+            cause = f"the process died or ran out of time, with status {ended.returncode}"
+            worker.append(outcomes, added[-1]["test"], "failed", cause)
 
 
 def errors_outside_failures(folder, outcomes):

@@ -2,7 +2,7 @@
 
 usage: worker.py OUTCOMES MODULE...
 
-It leaves out the tests that the file has already, so a new worker goes on where one died.
+It leaves out the tests that the file has already, so a new worker goes on where one stopped.
 """
 
 import faulthandler
@@ -23,12 +23,16 @@ def append(path, test, outcome, detail="", **more):
         print(json.dumps({"test": test, "outcome": outcome, "detail": detail, **more}), file=file)
 
 
-def read(path):
-    """The last record of each test."""
+def records(path):
     if not os.path.exists(path):
-        return {}
+        return []
     with open(path) as file:
-        return {record["test"]: record for record in map(json.loads, file)}
+        return [json.loads(line) for line in file]
+
+
+def read(path):
+    """The record of each test that has ended."""
+    return {record["test"]: record for record in records(path) if record["outcome"] != "started"}
 
 
 def context_is_lost():
@@ -53,7 +57,7 @@ class Outcomes(unittest.TestResult):
         self.failures, self.errors, self.skipped, self.expectedFailures = [], [], [], []
         self.unexpectedSuccesses = []
         self.started = time.process_time()
-        append(self.path, test.id(), "failed", "the process died or ran out of time")
+        append(self.path, test.id(), "started")
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
         faulthandler.dump_traceback_later(WALL_SECONDS, exit=True)
 
