@@ -17,6 +17,7 @@ OPTIONS = [
     "--no-proxy-server",
     "--disable-gpu",
     "--hide-scrollbars",
+    "--disable-lcd-text",
 ] + (["--no-sandbox"] if os.getuid() == 0 else [])  # Chromium's sandbox does not start as root
 
 KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "End": 35, "Home": 36}

@@ -1,6 +1,9 @@
 """export --redact, and reading a trace far from where it was made."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import harness
@@ -100,6 +103,26 @@ def test_a_finding_stays_suppressed_when_its_rule_is_private(personal, tmp_path)
     copy = export("db", tmp_path / "copy.db", path, options=["--redact"])
     assert (copy.report["totals"]["suppressed"], copy.findings) == (2, [])
     assert secrets_in(copy.path) == []
+
+
+def test_a_finding_from_pytorch_is_redacted_in_its_event_too(personal, tmp_path):
+    path = shutil.copy(personal.path, tmp_path / "torch.db")
+    frames = [
+        {"file": "/home/zelda/env/lib/python3.12/site-packages/torch/nn/linear.py", "line": 5},
+        {"file": "/home/zelda/Side Project/net.py", "source": 'load("/home/zelda/a.pt")'},
+    ]
+    text = json.dumps({"kind": "mixed-device", "summary": "on gannet7", "stack": frames})
+    change = "operation = (SELECT id FROM operations WHERE name = 'finding'), text = ?"
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("UPDATE event_rows SET text = NULL")
+        database.execute(f"UPDATE shapes SET {change} WHERE text LIKE 'gannet7%'", [text])
+    copy = export("db", tmp_path / "copy.db", path, options=["--redact"])
+    assert secrets_in(copy.path, "Side Project") == []
+    finding = json.loads(copy.sql("SELECT text FROM notes WHERE what = 'finding'")[0][0])
+    assert finding["stack"] == [
+        {"file": ".../site-packages/torch/nn/linear.py", "line": 5},
+        {"file": ".../net.py", "source": 'load(".../a.pt")'},
+    ]
 
 
 def test_the_copy_of_a_long_run_is_small_and_keeps_its_early_finding(long_run, tmp_path):
