@@ -13,5 +13,9 @@ target_link_options(shim PRIVATE -Wno-psabi)
 target_compile_options(shim PRIVATE -fno-plt $<$<NOT:$<CONFIG:Debug>>:-O3>)
 # Bound at load, since parts of it run in signal handlers; and never unloaded, since it leaves
 # handlers behind.
-target_link_options(shim PRIVATE LINKER:-z,now,-z,nodelete,-z,noexecstack,--no-undefined
+target_link_options(shim PRIVATE LINKER:-z,now,-z,nodelete,-z,noexecstack
                     LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)
+
+if(NOT DEVTRACE_SANITIZE)
+  target_link_options(shim PRIVATE LINKER:--no-undefined)
+endif()

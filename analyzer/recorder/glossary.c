@@ -9,7 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_IDS = 1 << 26, GLOBALS_KEPT = 1 << 16 };
+// Ids are given out in order, so one far past the last is damage.
+enum { LARGEST_ID_GAP = 1 << 16, GLOBALS_KEPT = 1 << 16 };
 
 typedef struct {
   uint64_t bias, start, end;
@@ -193,7 +194,8 @@ void glossary_define(Glossary *glossary, const Definition *definition, bool inhe
   size_t type = definition->type;
   if (type >= COUNT_OF(types) || (inherited && !types[type].heritable))
     return;
-  if (!types[type].has_id || (definition->id && definition->id < MOST_IDS))
+  if (!types[type].has_id ||
+      (definition->id && definition->id < glossary->entries.count + LARGEST_ID_GAP))
     types[type].define(glossary, definition);
 }
 

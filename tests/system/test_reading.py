@@ -32,7 +32,8 @@ def test_the_views_have_their_promised_columns_and_agree(healthy):
     )
     assert (size, kind, device, name) == (1 << 20, "device", "cuda:0", "weights")
     assert healthy.sql(
-        "SELECT pid, tid, api, device, result, kernel FROM events WHERE id IN (?, ?) AND time_ns > 0",
+        "SELECT pid, tid, api, device, result, kernel FROM events "
+        "WHERE id IN (?, ?) AND time_ns > 0",
         created,
         freed,
     ) == [(pid, pid, api, "cuda:0", 0, None) for api in ("cuMemAlloc", "cuMemFree")]
@@ -44,8 +45,9 @@ def test_the_views_have_their_promised_columns_and_agree(healthy):
 
 def test_the_sqlite3_shell_reads_findings_with_their_pointers(faulty):
     query = (
-        "SELECT f.id, f.kind, severity, kernel, p.kind, p.device, allocation_id ISNULL FROM findings"
-        " f JOIN events e ON e.id = f.event_id JOIN pointers p USING (event_id) WHERE argument = 1"
+        "SELECT f.id, f.kind, severity, kernel, p.kind, p.device, allocation_id ISNULL "
+        "FROM findings f JOIN events e ON e.id = f.event_id JOIN pointers p USING (event_id) "
+        "WHERE argument = 1"
     )
     assert run("sqlite3", faulty.path, query).stdout == "2|mixed-device|error|step|pageable|cpu|1\n"
 

@@ -1,4 +1,4 @@
-"""Awkward hosts and surroundings: the program runs on unharmed, and the trace says what it lacks."""
+"""Awkward hosts and surroundings: the program is unharmed, and the trace says what it lacks."""
 
 import os
 import shutil

@@ -1,0 +1,71 @@
+"""A short seeded run of each libFuzzer target, from real inputs. FUZZ_SECONDS makes it a search."""
+
+import gzip
+import os
+import struct
+
+import pytest
+from harness import BUILD, ROOT, run
+from workload import running
+
+FUZZERS = BUILD.with_name(f"{BUILD.name}-address") / "tests/bin"
+RING_HEADER_SIZE, RING_HEAD_AT = 1 << 16, 64
+
+
+def files(folder, pattern):
+    found = [path.read_bytes() for path in sorted(folder.glob(pattern))]
+    assert found, f"no {pattern} in {folder}"
+    return found
+
+
+def journal_of(folder, steps):
+    """What the workload has put in its journal, with paths spoilt so that no file is read."""
+    folder.mkdir()
+    with running(folder, f"{steps} say=ready await") as process:
+        process.stdout.readline()
+        (definitions,) = files(folder, "journals/*/1.definitions")
+        (ring,) = files(folder, "journals/*/1.0.ring")
+    (head,) = struct.unpack_from("Q", ring, RING_HEAD_AT)
+    records = ring[RING_HEADER_SIZE : RING_HEADER_SIZE + head]
+    return struct.pack("H", len(definitions)) + definitions.replace(b"/", b"_") + records
+
+
+def journals(folder):
+    runs = ["start name=weights launches=2 overrun free", "start idle-context allocations=2 init"]
+    return [journal_of(folder / str(number), steps) for number, steps in enumerate(runs)]
+
+
+def idx_files(_):
+    plain = struct.pack(">4B3I", 0, 0, 8, 3, 2, 3, 3) + bytes(range(18))
+    return [plain, gzip.compress(plain, mtime=0)]
+
+
+IMAGES = BUILD / "tests/unit/image/images"
+NAMES = [b"_Z4stepPfPKfi", b"_ZN2at6native6kernelILi4ESt5arrayIPcLm3EEEEviT0_PKN3c104HalfE"]
+RULES = [b"\xef\xbb\xbf# known\r\nleak: ^step<*>$ \r\n\r\n*:a/*.c\n"]
+
+# For each target, its number of runs and its seeds.
+TARGETS = {
+    "baseline": (5000, lambda _: files(ROOT / "tests/fixtures", "*.baseline")),
+    "idx": (20000, idx_files),
+    "image": (10000, lambda _: [b"by_value\0" + image for image in files(IMAGES, "*")]),
+    "journal": (600, journals),
+    "mangling": (50000, lambda _: NAMES),
+    "ptx": (1500, lambda _: files(IMAGES, "*.ptx") + files(BUILD / "tests/unit/ptx", "plain.ptx")),
+    "suppressions": (20000, lambda _: RULES),
+}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_no_input_breaks_the_parser(tmp_path, name):
+    runs, seeds = TARGETS[name]
+    corpus = tmp_path / "corpus"
+    corpus.mkdir()
+    for number, seed in enumerate(seeds(tmp_path)):
+        (corpus / str(number)).write_bytes(seed)
+    seconds = os.environ.get("FUZZ_SECONDS")
+    effort = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
+    options = [*effort, "-timeout=60", f"-artifact_prefix={FUZZERS}/{name}-"]
+    done = run(FUZZERS / f"fuzz_{name}", *options, corpus, env={"TMPDIR": tmp_path}, timeout=None)
+    assert done.returncode == 0, done.stderr[-6000:]
+    assert len(os.listdir(corpus)) > 20, "the search found too few new paths to mean anything"

@@ -1,0 +1,64 @@
+"""The manual's links lead somewhere, and its examples do what it says."""
+
+import os
+import re
+
+import pytest
+from harness import BUILD, DEVTRACE, ROOT, TRAIN, run, trace
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    assert found
+    return found
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    return trace(tmp_path_factory.mktemp("faulty"), TRAIN, "--fault", "head-on-cpu")
+
+
+def test_every_link_leads_somewhere_and_every_page_is_linked():
+    linked = {ROOT / "README.md"}
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = (page.parent / name).resolve() if name else page
+            assert target.exists(), f"{page.name} links to {name}"
+            assert not anchor or anchor in anchors_of(target), f"{page.name} links to #{anchor}"
+            linked.add(target)
+    assert set(PAGES) <= linked
+
+
+def test_the_readme_shows_lines_of_a_real_report_in_their_order(faulty):
+    (shown,) = blocks("README.md", "text")
+    real = iter(run(DEVTRACE, "report", faulty.path, cwd=ROOT).stdout.splitlines())
+    for line in shown.splitlines():
+        assert line.strip() == "..." or line in real
+
+
+@pytest.mark.parametrize("query", blocks("docs/trace-format.md", "sql"))
+def test_each_query_gives_rows(faulty, query):
+    assert faulty.sql(query)
+
+
+def test_the_commands_for_c_and_cuda_work_as_typed(tmp_path):
+    (tmp_path / "build").symlink_to(BUILD)
+    env = {"PATH": f"{BUILD}/bin:{os.environ['PATH']}"}
+    expected = ["argument 1 of linear_forward", "illegal instruction", "SIGTRAP", "native"]
+    for block, text in zip(blocks("docs/cuda.md", "sh"), expected, strict=True):
+        done = run("sh", "-c", block, env=env, cwd=tmp_path)
+        assert text in done.stdout + done.stderr
+        assert "usage" not in done.stderr
+
+
+def test_the_example_of_the_header_compiles():
+    (source,) = blocks("docs/cuda.md", "c")
+    options = ["-fsyntax-only", "-Wall", "-Werror", f"-I{BUILD}/include", "-xc", "-"]
+    assert run("cc", *options, input=source).stderr == ""
