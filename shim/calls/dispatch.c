@@ -27,7 +27,8 @@ __attribute__((noinline)) static uint32_t define_api(const CallRow *row) {
   snprintf(name, sizeof name, "%.*s", (int)call_name_length(row->symbol), row->symbol);
   uint32_t id = session_new_id();
   session_define(&(Definition){DEFINE_API, id, NULL, 0, (const char *[]){name}, 1});
-  return api_ids[row - call_rows] = id;
+  api_ids[row - call_rows] = id;
+  return id;
 }
 
 static inline __attribute__((always_inline)) void
