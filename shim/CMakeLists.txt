@@ -10,7 +10,7 @@ if(NOT DEFINED DEVTRACE_LTO)
 endif()
 set_target_properties(shim PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${DEVTRACE_LTO})
 target_link_options(shim PRIVATE -Wno-psabi)
-target_compile_options(shim PRIVATE -fno-plt $<$<NOT:$<CONFIG:Debug>>:-O3>)
+target_compile_options(shim PRIVATE -fno-plt $<$<NOT:$<CONFIG:Debug,None>>:-O3>)
 # Bound at load, since parts of it run in signal handlers; and never unloaded, since it leaves
 # handlers behind.
 target_link_options(shim PRIVATE LINKER:-z,now,-z,nodelete,-z,noexecstack

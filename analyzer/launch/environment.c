@@ -38,6 +38,8 @@ char *environment_add_shim(void) {
   // After the others, since a sanitizer's library must be first.
   if (!error && !(preloaded && strstr(preloaded, "libdevtrace.so")))
     add_to_list("LD_PRELOAD", entry, false);
+  // The shim asks for this too, but a program's own __asan_default_options would win over it.
+  add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true);
   free(path);
   return error;
 }

@@ -1,11 +1,18 @@
 #include "shim/lookup/loader.h"
 
+#include "shim/support/export.h"
 #include "shim/x86_64/machine.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>
 
-DlsymFunction *loader_dlsym(void) {
+// GCC's AddressSanitizer ends a program in which any library comes before its own. The shim does
+// not touch the allocator, which is what that rule protects.
+EXPORTED BEFORE_SANITIZERS const char *__asan_default_options(void) {
+  return "verify_asan_link_order=0";
+}
+
+BEFORE_SANITIZERS DlsymFunction *loader_dlsym(void) {
   static const char *const versions[] = {MACHINE_DLSYM_VERSIONS};
   static DlsymFunction *_Atomic real;
   for (size_t i = 0; !real && i < sizeof versions / sizeof *versions; i++)

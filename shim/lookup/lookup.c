@@ -2,6 +2,7 @@
 
 #include "shim/lookup/driver.h"
 #include "shim/session/session.h"
+#include "shim/support/export.h"
 #include "shim/support/thread.h"
 #include "shim/x86_64/machine.h"
 
@@ -145,7 +146,7 @@ static void *find_driver_symbol(void *handle, const char *name) {
   return address;
 }
 
-DlsymFunction *lookup_choose(void *handle, const char *name) {
+BEFORE_SANITIZERS DlsymFunction *lookup_choose(void *handle, const char *name) {
   bool of_driver = name && name[0] == 'c' && name[1] == 'u' && name[2] >= 'A' && name[2] <= 'Z';
   if (!of_driver || thread_inside || handle == RTLD_NEXT ||
       (handle == RTLD_DEFAULT && row_named(name) == NO_ROW))

@@ -2,6 +2,7 @@
 // the trace is whole.
 #include "shim/session/session.h"
 #include "shim/session/state.h"
+#include "shim/support/export.h"
 #include "trace/journal/system.h"
 
 #include <dlfcn.h>
@@ -10,7 +11,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define EXPORT __attribute__((visibility("default")))
 #define FINISH_LIMIT (60 * SECOND)
 
 // A child of vfork shares this memory and is not the member.
@@ -94,7 +94,7 @@ __attribute__((constructor)) static void watch_exit(void) {
   on_exit(exiting, NULL);
 }
 
-EXPORT void _exit(int status) {
+EXPORTED void _exit(int status) {
   exiting(status, NULL);
   if (real.exit)
     real.exit(status);
@@ -102,7 +102,7 @@ EXPORT void _exit(int status) {
     syscall(SYS_exit_group, status);
 }
 
-EXPORT void _Exit(int status) {
+EXPORTED void _Exit(int status) {
   _exit(status);
 }
 
@@ -118,26 +118,26 @@ static int failed(int result) {
   return result;
 }
 
-EXPORT int execve(const char *path, char *const argv[], char *const envp[]) {
+EXPORTED int execve(const char *path, char *const argv[], char *const envp[]) {
   set_replacing(true);
   return failed(real.execve(path, argv, envp));
 }
 
-EXPORT int execvpe(const char *file, char *const argv[], char *const envp[]) {
+EXPORTED int execvpe(const char *file, char *const argv[], char *const envp[]) {
   set_replacing(true);
   return failed(real.execvpe(file, argv, envp));
 }
 
-EXPORT int fexecve(int fd, char *const argv[], char *const envp[]) {
+EXPORTED int fexecve(int fd, char *const argv[], char *const envp[]) {
   set_replacing(true);
   return failed(real.fexecve(fd, argv, envp));
 }
 
-EXPORT int execv(const char *path, char *const argv[]) {
+EXPORTED int execv(const char *path, char *const argv[]) {
   return execve(path, argv, environ);
 }
 
-EXPORT int execvp(const char *file, char *const argv[]) {
+EXPORTED int execvp(const char *file, char *const argv[]) {
   return execvpe(file, argv, environ);
 }
 
@@ -157,8 +157,8 @@ static int exec_list(__typeof__(execve) *exec, const char *path, const char *fir
   return exec(path, (char *const *)words, has_environment ? va_arg(rest, char *const *) : environ);
 }
 
-#define EXEC_LIST(name, exec, has_environment)                      \
-  EXPORT int name(const char *path, const char *arg, ...) {         \
+#define EXEC_LIST(name, path, exec, has_environment)                \
+  EXPORTED int name(const char *path, const char *arg, ...) {       \
     va_list rest;                                                   \
     va_start(rest, arg);                                            \
     int result = exec_list(exec, path, arg, rest, has_environment); \
@@ -166,6 +166,6 @@ static int exec_list(__typeof__(execve) *exec, const char *path, const char *fir
     return result;                                                  \
   }
 
-EXEC_LIST(execl, execve, false)
-EXEC_LIST(execle, execve, true)
-EXEC_LIST(execlp, execvpe, false)
+EXEC_LIST(execl, path, execve, false)
+EXEC_LIST(execle, path, execve, true)
+EXEC_LIST(execlp, file, execvpe, false)

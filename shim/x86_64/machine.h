@@ -43,7 +43,7 @@ static inline int machine_forward(void *function, const Arguments *arguments) {
 
 // Processors that lack the instruction take it as a no-op.
 static inline void machine_prefetch_to_write(const void *address) {
-  __asm__("prefetchw %a0" : : "p"(address));
+  __asm__("prefetchw (%0)" : : "r"(address));
 }
 
 // From a frame pointer up to its caller's stack pointer: the saved frame pointer and the return

@@ -26,9 +26,11 @@ static void write_ring(const char *folder, const uint8_t *data, size_t size) {
 }
 
 static void write_process(const char *folder, SessionFile *session) {
-  ProcessFile *process = journal_map_new(journal_process_path(folder, SERIAL).text, sizeof *process);
+  ProcessFile *process =
+      journal_map_new(journal_process_path(folder, SERIAL).text, sizeof *process);
   fuzz_require(process != NULL);
-  *process = (ProcessFile){.magic = JOURNAL_MAGIC, .rings = 1, .ending = ENDING_EXITED, .status = 1};
+  *process =
+      (ProcessFile){.magic = JOURNAL_MAGIC, .rings = 1, .ending = ENDING_EXITED, .status = 1};
   munmap(process, sizeof *process);
   session->serials = session->joined = SERIAL;
 }

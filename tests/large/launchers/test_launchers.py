@@ -68,7 +68,9 @@ def test_mpirun_under_one_recorder_or_over_one_for_each_rank(tmp_path, recorders
     ranks = ranks_in(report)
     assert sorted(rank for rank in ranks if ranks[rank].get("killed_afterwards")) == [0, 2]
     assert len({gpu_of(process) for process in ranks.values()}) == 3
-    assert run(DEVTRACE, "export", "--format=db", "-o", tmp_path / "all.db", *traces).returncode == 0
+    assert (
+        run(DEVTRACE, "export", "--format=db", "-o", tmp_path / "all.db", *traces).returncode == 0
+    )
     merged = report_on(tmp_path / "all.db")
     assert [finding["rank"] for finding in merged["findings"]] == [1]
     assert ranks_in(merged).keys() == ranks.keys()

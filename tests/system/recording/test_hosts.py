@@ -4,8 +4,9 @@ import os
 import shutil
 import subprocess
 
+import harness
 import pytest
-from harness import DEVTRACE, SHIM, environment_with, run, simulator
+from harness import DEVTRACE, SHIM, SIM, environment_with, run, simulator
 from workload import WORKLOAD, both_ways, memsets_in, result_in, trace
 
 # A user namespace makes these work without being root.
@@ -140,3 +141,15 @@ def test_a_full_disk_under_the_trace_loses_nothing_once_there_is_room(tmp_path, 
     assert done.stdout.startswith("done\n")
     assert "disk is full" in done.stderr
     assert memsets_in(result_in(tmp_path)) == 100000
+
+
+@both_ways
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_a_program_built_with_a_sanitizer_runs_and_is_traced(tmp_path, bare, sanitizer):
+    source = "int cuInit(unsigned); int main(void) { return cuInit(0); }"
+    program = tmp_path / "program"
+    link = ["-xc", "-", "-xnone", SIM / "libcuda.so.1", "-o", program]
+    assert run("gcc", f"-fsanitize={sanitizer}", *link, input=source).returncode == 0
+    traced = harness.trace(tmp_path, "setarch", "-R", program, bare=bare)
+    assert traced.process.returncode == 0, traced.process.stderr
+    assert traced.sql("SELECT api, result FROM events") == [("cuInit", 0)]

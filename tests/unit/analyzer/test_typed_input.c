@@ -20,8 +20,8 @@ static bool suppresses(const char *text) {
 }
 
 TEST(a_pattern_matches_within_a_name_with_stars_and_anchors) {
-  const char *const matching[] = {"mixed-device:scale",    "*:ops::scale",   "*:batch[3]", "*:*",
-                                  "*:^ops*<*>$",           "*:net.c:12$",    "*:^forward$"};
+  const char *const matching[] = {"mixed-device:scale", "*:ops::scale", "*:batch[3]", "*:*",
+                                  "*:^ops*<*>$",        "*:net.c:12$",  "*:^forward$"};
   const char *const others[] = {"leak:scale", "*:^scale", "*:scale$", "*:batch[0-9]",
                                 "*:net.c:1$", "# *:*",    "*:^forw$"};
   for (size_t i = 0; i < COUNT_OF(matching); i++)

@@ -5,16 +5,13 @@
 #include <malloc.h>
 #include <stdlib.h>
 
-#ifdef __SANITIZE_ADDRESS__
-size_t __sanitizer_get_current_allocated_bytes(void);
-#endif
+// Present under a sanitizer, which has an allocator of its own.
+size_t __sanitizer_get_current_allocated_bytes(void) __attribute__((weak));
 
 static size_t bytes_in_use(void) {
-#ifdef __SANITIZE_ADDRESS__
-  return __sanitizer_get_current_allocated_bytes();
-#else
+  if (__sanitizer_get_current_allocated_bytes)
+    return __sanitizer_get_current_allocated_bytes();
   return mallinfo2().uordblks + mallinfo2().hblkhd;
-#endif
 }
 
 static unsigned short seed[3] = {1, 2, 3};

@@ -45,11 +45,13 @@ static int make_journal(__attribute__((unused)) void **state) {
   journal.count = journal.losses = 0;
   journal.session = journal_create(NULL, journal.folder);
   fclose(fopen(journal_definitions_path(journal.folder, 1).text, "w"));
-  journal.process = journal_map_new(journal_process_path(journal.folder, 1).text, sizeof(ProcessFile));
+  journal.process =
+      journal_map_new(journal_process_path(journal.folder, 1).text, sizeof(ProcessFile));
   *journal.process =
       (ProcessFile){JOURNAL_MAGIC, getpid(), journal_birth(getpid()), journal_pid_namespace(), 2};
   for (uint32_t i = 0; i < 2; i++)
-    journal.rings[i] = journal_map_new_ring(journal_ring_path(journal.folder, 1, i).text, RING_SMALLEST);
+    journal.rings[i] =
+        journal_map_new_ring(journal_ring_path(journal.folder, 1, i).text, RING_SMALLEST);
   journal.session->serials = journal.session->joined = 1;
   JournalSink sink = {&journal, accept_process, no_cursor, NULL, keep_event, count_loss};
   journal.reader = journal_reader_new(journal.folder, journal.session, sink, false);

@@ -135,7 +135,8 @@ TEST(stacks_share_their_callers_and_come_back_innermost_first) {
 TEST(damaged_changes_are_refused) {
   Pointer pointer = {0};
   uint64_t value = 0;
-  const char *const bad[] = {"", "{", "{\"", "{\"a1\":4}", "{\"c0\":4}", "{\"a0\":4", "{\"a-1\":4}"};
+  const char *const bad[] = {"",           "{",         "{\"",        "{\"a1\":4}",
+                             "{\"c0\":4}", "{\"a0\":4", "{\"a-1\":4}"};
   for (size_t i = 0; i < COUNT_OF(bad); i++)
     assert_false(changes_apply_pointers(bad[i], &pointer, 1));
   assert_false(changes_apply_values((const uint8_t[]){1, 2}, 2, &value, 1));
