@@ -157,15 +157,21 @@ static int exec_list(__typeof__(execve) *exec, const char *path, const char *fir
   return exec(path, (char *const *)words, has_environment ? va_arg(rest, char *const *) : environ);
 }
 
-#define EXEC_LIST(name, path, exec, has_environment)                \
-  EXPORTED int name(const char *path, const char *arg, ...) {       \
-    va_list rest;                                                   \
-    va_start(rest, arg);                                            \
-    int result = exec_list(exec, path, arg, rest, has_environment); \
-    va_end(rest);                                                   \
-    return result;                                                  \
-  }
+#define EXEC_LIST(exec, path, first, has_environment)               \
+  va_list rest;                                                     \
+  va_start(rest, first);                                            \
+  int result = exec_list(exec, path, first, rest, has_environment); \
+  va_end(rest);                                                     \
+  return result
 
-EXEC_LIST(execl, path, execve, false)
-EXEC_LIST(execle, path, execve, true)
-EXEC_LIST(execlp, file, execvpe, false)
+EXPORTED int execl(const char *path, const char *arg, ...) {
+  EXEC_LIST(execve, path, arg, false);
+}
+
+EXPORTED int execle(const char *path, const char *arg, ...) {
+  EXEC_LIST(execve, path, arg, true);
+}
+
+EXPORTED int execlp(const char *file, const char *arg, ...) {
+  EXEC_LIST(execvpe, file, arg, false);
+}

@@ -12,6 +12,10 @@ LOADS = {
 }
 
 
+def test_the_shim_is_watched():
+    assert "__tsan_write8" in run("nm", "-D", SANITIZED / "lib/libdevtrace.so").stdout
+
+
 @pytest.mark.parametrize("steps", LOADS)
 def test_threads_do_not_race(tmp_path, steps):
     variables = [
