@@ -205,7 +205,7 @@ static char *read_setup(Parser *parser, const char *rest) {
   if (parser->strand)
     return text_format("`setup` must come straight after `process`");
   char *error = open_threads(parser, 1);
-  if (!error)
+  if (parser->strand)
     parser->strand->is_setup = true;
   return error;
 }

@@ -62,10 +62,6 @@ Word line_field(const char *line, const char *key) {
   return word;
 }
 
-void line_put(Text *line, const char *text) {
-  text_append_bytes(line, text, strlen(text));
-}
-
 void line_put_word(Text *line, Word word) {
   if (line->length)
     line_put(line, " ");

@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <stdbool.h>
+#include <string.h>
 
 // Lines that stand for no call of the driver.
 #define LINE_POOL_BLOCK "pool-block"
@@ -29,7 +30,17 @@ Word line_function(const char *line);
 Word line_kernel(const char *line);
 Word line_field(const char *line, const char *key);
 
-void line_put(Text *line, const char *text);
+// Inline, because a million lines are made of many short literals.
+static inline void line_put(Text *line, const char *text) {
+  size_t length = strlen(text);
+  if (length >= line->capacity - line->length) {
+    text_append_bytes(line, text, length);
+    return;
+  }
+  memcpy(line->data + line->length, text, length + 1);
+  line->length += length;
+}
+
 // Appends a space, unless the line is empty, and then the word.
 void line_put_word(Text *line, Word word);
 void line_put_number(Text *line, uint64_t number);

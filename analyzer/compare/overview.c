@@ -21,11 +21,14 @@ static void put_text(Text *line, const json_t *finding, const char *key) {
 
 static void add_finding(Outline *outline, json_t *finding) {
   static const char *const keys[] = {"api", "kernel", "object", "expected", "actual"};
+  // Its object is the driver's own message, which changes with the driver.
+  bool quotes_driver = strcmp(finding_text(finding, "kind"), "api-error") == 0;
   Text line = {0};
   line_put(&line, finding_is_error(finding) ? "error " : "warning ");
   line_put_name(&line, finding_text(finding, "kind"));
   for (size_t i = 0; i < COUNT_OF(keys); i++)
-    put_text(&line, finding, keys[i]);
+    if (!quotes_driver || strcmp(keys[i], "object") != 0)
+      put_text(&line, finding, keys[i]);
   if (json_object_get(finding, "argument"))
     line_put_number(spelling_key(&line, "argument"), finding_number(finding, "argument"));
   char *callers = sites_callers_of_frames(json_object_get(finding, "stack"));

@@ -15,7 +15,7 @@ static bool words_equal(Word first, Word second) {
   return first.length == second.length && !memcmp(first.start, second.start, first.length);
 }
 
-static const char *noun_of(const char *line) {
+static void put_noun(Text *text, const char *adjective, const char *line) {
   static const struct {
     const char *part, *noun;
   } nouns[] = {{"Synchronize", "synchronisation"},
@@ -24,10 +24,14 @@ static const char *noun_of(const char *line) {
                {"Alloc", "allocation"},
                {LINE_POOL_BLOCK, "allocation"}};
   Word function = line_function(line);
+  const char *noun = "call";
   for (size_t i = 0; i < COUNT_OF(nouns); i++)
     if (memmem(function.start, function.length, nouns[i].part, strlen(nouns[i].part)))
-      return nouns[i].noun;
-  return "call";
+      noun = nouns[i].noun;
+  if (word_is(function, LINE_FOLDED))
+    text_append(text, "a %s ", adjective);
+  else
+    text_append(text, "a %s %s: ", adjective, noun);
 }
 
 // "cuMemAlloc of fc.weight"
@@ -102,7 +106,7 @@ static char *summary_of(const Lexicon *lexicon, const Difference *difference) {
   const Hunk *hunk = &difference->hunk;
   const char *lines[SIDES] = {"", ""};
   for (int side = 0; side < SIDES; side++)
-    if (hunk->count[side])
+    if (difference->strands[side] && hunk->count[side])
       lines[side] =
           lexicon_text(lexicon, difference->strands[side]->lines.items[hunk->start[side]]);
   int side = hunk->count[AFTER] ? AFTER : BEFORE;
@@ -123,7 +127,7 @@ static char *summary_of(const Lexicon *lexicon, const Difference *difference) {
   else if (count > 1)
     text_append(&text, "%zu %s calls, from ", count, adjective);
   else
-    text_append(&text, "a %s %s: ", adjective, noun_of(lines[side]));
+    put_noun(&text, adjective, lines[side]);
   put_subject(&text, lines[side]);
   return text_take(&text);
 }

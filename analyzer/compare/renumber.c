@@ -36,6 +36,8 @@ typedef struct {
 static bool next_mention(const char *line, Mention *mention) {
   const char *start = mention->end ? mention->end : line, *word = start;
   bool quoted = false;
+  if (!strchr(start, '#'))
+    return false;
   for (const char *next = start; *next; next++) {
     quoted ^= *next == '"';
     if (quoted)

@@ -55,12 +55,15 @@ void rounds_collapse(Rounds *rounds, Outline sides[SIDES]) {
 
 bool rounds_explain(const Rounds *rounds, int side, const Numbers *lines, size_t start,
                     size_t count) {
-  if (!start || !table_get(&rounds->bodies, body_key(lines->items + start, count)))
+  const uint32_t *first = lines->items + start;
+  if (!start || !table_get(&rounds->bodies, body_key(first, count)))
     return false;
-  for (size_t i = start; i < start + count; i++)
-    if (!table_get(&rounds->successions[!side], succession(&lines->items[i])))
-      return false;
-  return true;
+  size_t known = 0;
+  while (known < count && table_get(&rounds->successions[!side], succession(first + known)))
+    known++;
+  // A round that holds an edit has been compared already, where it first came.
+  return known == count ||
+         (known && memmem(lines->items, start * sizeof *first, first, count * sizeof *first));
 }
 
 void rounds_free(Rounds *rounds) {

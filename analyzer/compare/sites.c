@@ -192,6 +192,8 @@ uint32_t sites_name(const Sites *sites, SiteKind kind, uint32_t stack) {
 
 void sites_free(Sites *sites) {
   table_clear(&sites->callers, free);
+  table_clear(&sites->functions, free);
+  table_clear(&sites->kernels, free);
   for (SiteKind kind = 0; kind < SITE_KINDS; kind++)
     table_clear(&sites->names[kind], NULL);
 }

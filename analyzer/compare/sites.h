@@ -24,14 +24,15 @@ typedef enum { SITE_BUFFER, SITE_STREAM, SITE_EVENT, SITE_KINDS } SiteKind;
 typedef struct {
   Store *store;
   Lexicon *lexicon;
-  Table callers;           // by stack
-  Table names[SITE_KINDS]; // by stack
+  Table callers;            // by stack
+  Table names[SITE_KINDS];  // by stack
+  Table functions, kernels; // their names as spelled, by id
 } Sites;
 
 Sites sites_new(Store *store, Lexicon *lexicon);
 void sites_free(Sites *sites);
 
-const Caller *sites_caller(Sites *sites, uint32_t stack);
+const Caller *sites_caller(Sites *sites, uint32_t id);
 // "load_batch#2": the second of the places in load_batch that make things of this kind.
 uint32_t sites_name(const Sites *sites, SiteKind kind, uint32_t stack);
 // The callers among a finding's frames, which the caller frees.

@@ -87,10 +87,20 @@ static bool is_surely_argument(const Pointer *pointer) {
          (pointer->role == ROLE_GUESSED && pointer->base && pointer->kind != POINTER_FREED);
 }
 
+static const char *remember(Table *spelled, uint32_t id, const char *name) {
+  Text text = {0};
+  line_put_name(&text, *name ? name : LINE_UNKNOWN);
+  table_put(spelled, id, text.data);
+  return text.data;
+}
+
 static void put_launch(const Names *names, Text *line, const Event *event) {
-  const char *kernel = catalog_kernel(names->sites->store, event->call.kernel)->name;
+  Sites *sites = names->sites;
+  uint32_t id = event->call.kernel;
+  const char *known = table_get(&sites->kernels, id);
   line_put(line, " ");
-  line_put_name(line, *kernel ? kernel : "unknown");
+  line_put(line,
+           known ? known : remember(&sites->kernels, id, catalog_kernel(sites->store, id)->name));
   put_extent(line, "grid", event, LAUNCH_GRID_X);
   put_extent(line, "block", event, LAUNCH_BLOCK_X);
   if (event_value(event, LAUNCH_SHARED_BYTES))
@@ -177,20 +187,27 @@ static void put_operands(const Names *names, Text *line, const Event *event) {
 }
 
 // A trace may come from anyone, and a function called `end` must not read as the keyword.
+static const char *function_name(Sites *sites, uint32_t id) {
+  const char *known = table_get(&sites->functions, id);
+  if (known)
+    return known;
+  const char *api = catalog_api(sites->store, id);
+  return remember(&sites->functions, id, strncmp(api, "cu", strlen("cu")) ? "" : api);
+}
+
 static void put_function(const Names *names, Text *line, const Call *call) {
-  const char *api = catalog_api(names->sites->store, call->api);
   if (call->operation == OP_BLOCK_ALLOCATE || call->operation == OP_NAME)
     line_put(line, call->operation == OP_NAME ? LINE_PART : LINE_POOL_BLOCK);
-  else if (strncmp(api, "cu", strlen("cu")) == 0)
-    line_put_name(line, api);
+  else if (call->operation == OP_COPY && !call->api)
+    line_put(line, "cuMemcpyBatchAsync");
   else
-    line_put(line, call->operation == OP_COPY ? "cuMemcpyBatchAsync" : LINE_UNKNOWN);
+    line_put(line, function_name(names->sites, call->api));
 }
 
 // Such a call's device is only that of the thread which happened to make it.
 static bool is_contextless(const Names *names, const Call *call) {
   return call->operation == OP_INIT ||
-         !strncmp(catalog_api(names->sites->store, call->api), "cuLibrary", strlen("cuLibrary"));
+         !strncmp(function_name(names->sites, call->api), "cuLibrary", strlen("cuLibrary"));
 }
 
 void spelling_put(const Names *names, Text *line, const Event *event) {

@@ -46,7 +46,7 @@ static bool is_installed(const char *path) {
   return false;
 }
 
-bool finding_frame_is_library(const Frame *frame) {
+static bool frame_is_library(const Frame *frame) {
   return is_installed(frame->file) || is_installed(frame->module) ||
          (!frame->python && !*frame->file && strcmp(frame->function, "_start") == 0);
 }
@@ -56,7 +56,7 @@ bool finding_is_library_at(Stack stack, size_t index) {
   for (size_t i = index; i < stack.count; i++) {
     const Frame *frame = stack.frames[i];
     if (frame->python ? strcmp(frame->file, "<string>") != 0 : i == index)
-      return finding_frame_is_library(frame);
+      return frame_is_library(frame);
   }
   return false;
 }

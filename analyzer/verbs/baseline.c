@@ -1,6 +1,6 @@
 // devtrace baseline: a trace as text that can be committed and reviewed.
-#include "analyzer/cli/meter.h"
 #include "analyzer/compare/baseline.h"
+#include "analyzer/cli/meter.h"
 #include "analyzer/compare/filter.h"
 #include "analyzer/compare/source.h"
 #include "base/text.h"

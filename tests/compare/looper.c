@@ -81,7 +81,7 @@ int main(__attribute__((unused)) int count, char **arguments) {
   CUmodule module = module_from("kernels.ptx");
   MUST(cuModuleGetFunction(&add, module, ADD));
   MUST(cuModuleGetFunction(&zero, module, ZERO_DOUBLES));
-  pthread_t threads[MOST_THREADS];
+  pthread_t threads[MOST_THREADS] = {0};
   for (long i = 0; i < option("threads", 0); i++)
     pthread_create(&threads[i], NULL, train, (void *)i);
   for (long i = 0; i < option("threads", 0); i++)

@@ -1,0 +1,22 @@
+// Comparing baselines that are given as text.
+#pragma once
+
+#include "analyzer/compare/baseline.h"
+#include "analyzer/compare/comparison.h"
+#include "analyzer/findings/finding.h"
+#include "base/text.h"
+#include "tests/unit/unit.h"
+
+#define ONE_THREAD(calls) "devtrace baseline 1\nprocess\nthread\n" calls "end\n"
+
+// The caller owns each result.
+json_t *compared(const char *before, const char *after);
+char *written(const Outline *outline);
+// The baseline as it is written again once it has been read.
+char *rewritten(const char *text);
+// One thread that makes these calls, after any `rules`.
+char *baseline_of(const Numbers *calls, const char *rules);
+
+// The same seed gives the same numbers on any machine.
+void dice_seed(uint64_t seed);
+uint32_t dice(uint32_t sides);
