@@ -120,10 +120,10 @@ static char *summary_of(const Lexicon *lexicon, const Difference *difference) {
   if (is_more_rounds(difference))
     return text_format("a loop went round %s times (%zu calls); --ignore steps allows that",
                        side == AFTER ? "more" : "fewer", count);
-  if (!difference->strands[!side])
+  const Strand *strand = difference->strands[side];
+  if (strand && !difference->strands[!side])
     text_append(&text, "a %s %s of %zu call%s, from ", adjective,
-                difference->strands[side]->is_setup ? "setup" : "thread", count,
-                text_plural(count));
+                strand->is_setup ? "setup" : "thread", count, text_plural(count));
   else if (count > 1)
     text_append(&text, "%zu %s calls, from ", count, adjective);
   else

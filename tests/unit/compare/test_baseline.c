@@ -116,8 +116,7 @@ TEST(damage_is_refused_or_harmless) {
     char *text = memory_copy_string(tidy);
     for (uint32_t changes = 1 + dice(3); changes--;)
       text[dice(sizeof tidy - 1)] = spice[dice(sizeof spice - 1)];
-    char *error = error_of(text, strlen(text), MOST_CALLS),
-         *again = error ? NULL : rewritten(text);
+    char *error = error_of(text, strlen(text), MOST_CALLS), *again = error ? NULL : rewritten(text);
     json_t *comparison = error ? NULL : compared(text, again);
     if (comparison && comparison_exit_code(comparison) != 0)
       fail_msg("seed %d: %s", seed, text);

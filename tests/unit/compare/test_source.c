@@ -38,7 +38,8 @@ static char *finish(bool portable) {
 }
 
 static uint32_t native(uint32_t caller, const char *module, const char *function) {
-  return catalog_add_stack(store, caller, catalog_add_frame(store, &(Frame){function, "", "", module}));
+  return catalog_add_stack(store, caller,
+                           catalog_add_frame(store, &(Frame){function, "", "", module}));
 }
 
 static uint32_t python(uint32_t caller, const char *file, const char *function, uint32_t line) {
@@ -114,9 +115,11 @@ static char *race(uint32_t winner) {
     uint32_t stack = native(native(user, "/home/server", "cudaMalloc"), "/home/server", "");
     if (!turn) {
       say((Call){.operation = OP_INIT, .tid = tid, .stack = stack}, "cuInit", 0, 0);
-      say((Call){.operation = OP_CONTEXT_CREATE, .tid = tid, .stack = stack}, "cuDevicePrimaryCtxRetain", true, 0);
+      say((Call){.operation = OP_CONTEXT_CREATE, .tid = tid, .stack = stack},
+          "cuDevicePrimaryCtxRetain", true, 0);
     }
-    say((Call){.operation = OP_ALLOCATE, .tid = tid, .stack = stack}, "cuMemAlloc", tid, SEGMENT + turn * BLOCK);
+    say((Call){.operation = OP_ALLOCATE, .tid = tid, .stack = stack}, "cuMemAlloc", tid,
+        SEGMENT + turn * BLOCK);
   }
   return finish(false);
 }
