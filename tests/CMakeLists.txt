@@ -33,6 +33,10 @@ foreach(label IN ITEMS system large)
              WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
     set_tests_properties(${name} PROPERTIES LABELS ${label} TIMEOUT 900
                          ENVIRONMENT "DEVTRACE_BUILD=${PROJECT_BINARY_DIR}")
+    # The longest go first, so that no core idles at the end.
+    if(label STREQUAL large)
+      set_tests_properties(${name} PROPERTIES COST 100)
+    endif()
   endforeach()
 endforeach()
 
