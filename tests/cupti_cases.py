@@ -1,4 +1,4 @@
-"""Tests of --cupti that hold for a stand-in built with any headers. They take a `double` fixture."""
+"""Tests of --cupti for a stand-in built with any headers. They take a `double` fixture."""
 
 import harness
 import pytest

@@ -42,7 +42,7 @@ static json_t *series_of(const Account *account) {
     const Sample *sample = &account->samples[i];
     if (sample->used)
       json_array_append_new(
-          series, json_pack("{sIsIsI}", "time_ns", (json_int_t)(i * account->interval_ns), "peak",
+          series, json_pack("{sIsIsI}", "time_ns", (json_int_t)i * account->interval_ns, "peak",
                             (json_int_t)sample->peak, "live", (json_int_t)sample->live));
   }
   return series;

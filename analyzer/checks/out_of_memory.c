@@ -24,7 +24,10 @@ static void tell_holder(Scene *scene, json_t *draft, const Holder *holder, const
   const char *size = words_size(scene, holder->live);
   draft_detail(draft, "%s in %" PRIu64 " %s%s%s from %s%s", size, holder->live_count,
                holder->of_blocks ? "block" : "allocation", text_plural(holder->live_count),
-               *holder->name ? scene_text(scene, " (%s)", holder->name) : "", site,
+               *holder->name ? scene_text(scene, " (%s%s)",
+                                          holder->live_count > 1 ? "such as " : "", holder->name)
+                             : "",
+               site,
                grew(holder) ? scene_text(scene, ", which grew %" PRIu64 " times between launches",
                                          holder->rises)
                             : "");

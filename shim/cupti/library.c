@@ -18,8 +18,6 @@
 // The records that are read have one layout from CUDA 11.8 to 13. Nothing is known of later ones.
 enum { OLDEST_API = 18, FIRST_UNKNOWN_API = 140000, OLDEST_MAJOR = 12, VERSIONS_PER_MAJOR = 1000 };
 
-enum { FIRST_FRAGILE_API = 130100 };
-
 CuptiLibrary cupti;
 
 void cupti_give_up(const char *format, ...) {
@@ -106,11 +104,9 @@ static void *open_library(void) {
   return handle;
 }
 
-// CUPTI 13.2 recurses until its stack overflows on a driver that has no private tables at all, such
-// as the simulator. NVIDIA's driver answers that it does not know this one.
+// On a driver that has no private tables at all, such as the simulator, CUPTI 13.2 overflows the
+// stack in any function, even cuptiGetVersion. NVIDIA's driver answers that it lacks just this one.
 static bool driver_is_fatal_to_it(void) {
-  if (cupti.api_version < FIRST_FRAGILE_API)
-    return false;
   __typeof__(cuGetExportTable) *ask = loader_find(RTLD_NEXT, "cuGetExportTable");
   const void *table;
   const CUuuid none = {0};
@@ -130,16 +126,14 @@ bool cupti_library_load(void) {
   missing = missing ?: cupti.field ? NULL : #symbol;
   CUPTI_FUNCTIONS(CUPTI_FIND)
 #undef CUPTI_FIND
-  if (missing) {
+  if (missing)
     cupti_give_up("%s has no %s", cupti.path, missing);
-    return false;
-  }
-  if (cupti.version(&cupti.api_version) != CUPTI_SUCCESS || cupti.api_version < OLDEST_API ||
-      cupti.api_version >= FIRST_UNKNOWN_API)
-    cupti_give_up("%s has API version %u, and devtrace reads the records of CUDA 11.8 to 13",
-                  cupti.path, cupti.api_version);
   else if (driver_is_fatal_to_it())
     cupti_give_up("%s needs NVIDIA's own driver", cupti.path);
+  else if (cupti.version(&cupti.api_version) != CUPTI_SUCCESS || cupti.api_version < OLDEST_API ||
+           cupti.api_version >= FIRST_UNKNOWN_API)
+    cupti_give_up("%s has API version %u, and devtrace reads the records of CUDA 11.8 to 13",
+                  cupti.path, cupti.api_version);
   else
     return true;
   return false;

@@ -261,10 +261,10 @@ static uint32_t current_device(void) {
 
 static CUresult run(const CUDA_KERNEL_NODE_PARAMS *p, CUstream stream, uint32_t correlation,
                     uint64_t node) {
-  const char *name = "";
+  const char *name = ""; // the driver's, which outlives the record
   NEXT(cuFuncGetName)(&name, p->func);
-  Pending *work = begin((Pending){.kernel = {COMMON(CONCURRENT_KERNEL, correlation),
-                                             .name = strdup(name), .graphNodeId = node}},
+  Pending *work = begin((Pending){.kernel = {COMMON(CONCURRENT_KERNEL, correlation), .name = name,
+                                             .graphNodeId = node}},
                         stream);
   return end(work, stream,
              NEXT(cuLaunchKernel)(p->func, p->gridDimX, p->gridDimY, p->gridDimZ, p->blockDimX,

@@ -27,8 +27,8 @@ static void make_mistake(Job *job, int bits) {
   Worker *worker = &job->worker;
   if (!bits)
     job->mistake->make(worker, enter(worker, pick(worker, worker->lane_count)));
-  else if (job->seed >> (bits - 1) & 1) // NOLINT(bugprone-branch-clone)
-    make_mistake(job, bits - 1);
+  else if (job->seed >> (bits - 1) & 1)
+    make_mistake(job, bits - 1); // NOLINT(bugprone-branch-clone)
   else
     make_mistake(job, bits - 1);
 }

@@ -1,6 +1,5 @@
 """--cupti with NVIDIA's real CUPTI, and with a stand-in built from the headers of each release."""
 
-import re
 import sys
 
 import harness
@@ -29,14 +28,28 @@ def double(release, tmp_path_factory):
     return library
 
 
-@pytest.mark.parametrize("variable", ["DEVTRACE_CUPTI_LIBRARY", "LD_PRELOAD"])
-def test_the_real_cupti_refuses_the_simulator_and_the_run_goes_on(tmp_path, release, variable):
-    library = release / "lib/libcupti.so"
-    command = [PROGRAM, "each_kind_of_work", "faulty"]
-    traced = harness.trace(tmp_path, *command, options=["--cupti"], env={variable: library})
+def goes_on(folder, variables, launcher=()):
+    """Traces a fault, which must be found as ever, and returns what was printed."""
+    command = [*launcher, PROGRAM, "each_kind_of_work", "faulty"]
+    traced = harness.trace(folder, *command, options=["--cupti"], env=variables)
     assert [finding["kind"] for finding in traced.findings] == ["illegal-instruction"]
-    reasons = r"refused cuptiSubscribe with CUPTI_ERROR_|needs NVIDIA's own driver"
-    assert re.search(rf"--cupti: {re.escape(str(library))} ({reasons})", traced.process.stderr)
+    return traced.process.stderr
+
+
+@pytest.mark.parametrize("variable", ["DEVTRACE_CUPTI_LIBRARY", "LD_PRELOAD"])
+def test_the_real_cupti_is_loaded_but_not_started_on_the_simulator(tmp_path, release, variable):
+    library = release / "lib/libcupti.so"
+    assert f"--cupti: {library} needs NVIDIA's own driver" in goes_on(tmp_path, {variable: library})
+
+
+def test_the_real_cupti_refuses_and_the_run_goes_on(tmp_path):
+    # With this the shim takes the simulator for NVIDIA's driver, and only CUPTI knows better.
+    (tmp_path / "tables.c").write_text("int cuGetExportTable(void *a, void *b) { return 1; }")
+    harness.run("cc", "-shared", "-fPIC", "tables.c", "-o", "tables.so", cwd=tmp_path, check=True)
+    library = harness.environment("cuda12") / "targets/x86_64-linux/lib/libcupti.so"
+    command = ["env", f"LD_PRELOAD={harness.SHIM}:{tmp_path}/tables.so"]
+    printed = goes_on(tmp_path, {"DEVTRACE_CUPTI_LIBRARY": library}, command)
+    assert f"--cupti: {library} refused cuptiSubscribe with CUPTI_ERROR_" in printed
 
 
 def test_nvidias_driver_is_not_taken_for_one_that_crashes_cupti(release):

@@ -170,7 +170,8 @@ def test_an_absent_cupti_is_said(tmp_path, library, says):
 
 
 def test_the_programs_own_copy_comes_first(tmp_path):
-    traced = with_library(tmp_path, "/nowhere/libcupti.so", LD_PRELOAD=DOUBLE)
+    named = ["env", "DEVTRACE_CUPTI_LIBRARY=/nowhere", f"LD_PRELOAD={harness.SHIM}:{DOUBLE}"]
+    traced = harness.trace(tmp_path, *named, PROGRAM, "child_exits", "legal", options=["--cupti"])
     assert traced.report["processes"][0]["facts"]["cupti"].startswith(str(DOUBLE))
 
 
@@ -178,9 +179,7 @@ def test_a_copy_on_the_library_path_is_loaded(tmp_path):
     for major in (12, 13):
         (tmp_path / f"libcupti.so.{major}").symlink_to(DOUBLE)
     traced = with_library(tmp_path, "", LD_LIBRARY_PATH=tmp_path)
-    # The newest releases are loaded, and then not started on the simulator.
-    said = traced.report["processes"][0]["facts"].get("cupti", traced.process.stderr)
-    assert f"{tmp_path}/libcupti.so." in said
+    assert re.search(rf"{tmp_path}/libcupti.so.1\d needs NVIDIA's own", traced.process.stderr)
 
 
 def test_the_size_cap_drops_gpu_times_with_their_calls(tmp_path):

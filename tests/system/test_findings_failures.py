@@ -31,14 +31,22 @@ CASES = {
     ),
     "lazily_loaded_for_another_gpu": ({"kind": "no-kernel-image", "actual": "sm_90"}, {}, 0),
     "ptx_only": (
-        {"kind": "ptx-too-new", "expected": "PTX 7.8", "says": ["kernels.ptx", "update the driver"]},
+        {
+            "kind": "ptx-too-new",
+            "expected": "PTX 7.8",
+            "says": ["kernels.ptx", "update the driver"],
+        },
         {"sim": "driver=11080"},
         0,
     ),
     "no_gpu": ({"kind": "api-error", "api": "cuInit", "result": "CUDA_ERROR_NO_DEVICE"}, NO_GPU, 0),
     "block_too_large": ({"kind": "api-error", "api": "cuLaunchKernel", "kernel": "give_up"}, {}, 0),
     "probe_then_stopped": ({"kind": "out-of-memory"}, {}, -signal.SIGTERM),
-    "probe_then_crash": ({"kind": "host-signal", "says": ["SIGILL", "not CUDA's error 715"]}, {}, 0),
+    "probe_then_crash": (
+        {"kind": "host-signal", "says": ["SIGILL", "not CUDA's error 715"]},
+        {},
+        0,
+    ),
     "trap_with_own_handler": ({"kind": "host-signal", "signal": "SIGILL"}, {}, 0),
     "null_pointer_on_the_cpu": ({"kind": "host-signal", "signal": "SIGSEGV"}, {}, 0),
     "workers_use_cuda": ({"kind": "fork-after-init", "api": "cuMemAlloc", "count": 3}, {}, 0),
@@ -69,7 +77,10 @@ def test_the_programs_own_handler_still_runs(tmp_path):
 
 def test_only_the_holder_that_grew_is_said_to(tmp_path):
     holders = only_finding(tmp_path, "activations_fill_the_device")["holders"]
-    assert [(holder["grew"], holder["count"] > 1) for holder in holders] == [(True, True), (False, False)]
+    assert [(holder["grew"], holder["count"] > 1) for holder in holders] == [
+        (True, True),
+        (False, False),
+    ]
 
 
 @pytest.fixture(scope="module")

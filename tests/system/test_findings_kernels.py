@@ -7,7 +7,8 @@ from scenarios import assert_says, assert_silent, only_finding
 METHODS = {"markers": "likely", "window": "candidates", "sync": "certain"}
 SHUFFLE = {"kind": "illegal-instruction", "kernel": "swap_lanes"}
 FAULTS = {
-    "wrong_shuffle_mask": SHUFFLE | {"says": ["(0xffff) (before: ", "architecture is not to blame"]},
+    "wrong_shuffle_mask": SHUFFLE
+    | {"says": ["(0xffff) (before: ", "architecture is not to blame"]},
     "wild_index": {"kind": "illegal-address", "kernel": "poke", "says": ["(before: 0)"]},
     "odd_offset": {"kind": "misaligned-address", "kernel": "poke", "says": ["argument 1 is 1 "]},
     "label_out_of_range": {"kind": "device-assert", "kernel": "check_label"},

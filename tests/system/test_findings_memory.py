@@ -62,7 +62,11 @@ OTHERS = {
     "double_free": {"kind": "invalid-free", "says": ["double free"]},
     "free_of_the_middle": {"kind": "invalid-free", "says": ["at byte 64"]},
     "free_by_the_wrong_function": {"kind": "invalid-free", "says": ["with cuMemFreeHost"]},
-    "download_past_the_end": {"kind": "out-of-bounds", "expected": "128 bytes", "actual": "129 bytes"},
+    "download_past_the_end": {
+        "kind": "out-of-bounds",
+        "expected": "128 bytes",
+        "actual": "129 bytes",
+    },
     "pitched_memset_past_the_end": {"kind": "out-of-bounds", "actual": "160 bytes"},
     "copy_over_two_mappings": {"kind": "out-of-bounds", "actual": "256 bytes"},
 }

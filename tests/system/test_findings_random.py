@@ -48,6 +48,7 @@ def test_each_planted_mistake_is_the_one_finding(tmp_path, first):
     wrong = {
         seed: (mistake, [(finding["severity"], finding["summary"]) for finding in findings])
         for seed, _, mistake, kind, findings in run_batch(tmp_path, first, "faulty")
-        if [(f["kind"], f["severity"], names(f, mistake)) for f in findings] != [(kind, "error", True)]
+        if [(f["kind"], f["severity"], names(f, mistake)) for f in findings]
+        != [(kind, "error", True)]
     }
     assert wrong == {}
