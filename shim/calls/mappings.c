@@ -36,7 +36,7 @@ static void enter_create(Traced *call) {
   Allocation wanted = {.size = argument(call, 1), .flavour = FLAVOUR_PHYSICAL};
   if (properties) {
     memory_place(&wanted, properties->location);
-    call->draft.call.device = wanted.device;
+    call->draft.call.device = (int16_t)wanted.device;
   }
   memory_ask(call, wanted);
 }

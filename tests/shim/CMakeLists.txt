@@ -4,13 +4,17 @@ set(ptx "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shim_kernels.ptx")
 devtrace_nvcc("${ptx}" kernels.cu -ptx -arch=compute_75)
 set(fatbin "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shim_kernels.fatbin")
 devtrace_nvcc("${fatbin}" kernels.cu -fatbin -arch=sm_89)
-add_custom_target(shim_kernels DEPENDS "${ptx}" "${fatbin}")
+set(packed "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/shim_kernels_packed.fatbin")
+devtrace_nvcc("${packed}" kernels.cu -fatbin -gencode=arch=compute_89,code=sm_89
+              -Xfatbin=-compress-all)
+add_custom_target(shim_kernels DEPENDS "${ptx}" "${fatbin}" "${packed}")
 
 file(GLOB scenes CONFIGURE_DEPENDS scenes/*.c)
 foreach(program IN ITEMS shim_scenes shim_scenes_per_thread)
   add_executable(${program} scene.c ${scenes})
   target_link_libraries(${program} PRIVATE sim devtrace_header Threads::Threads ${CMAKE_DL_LIBS})
-  target_compile_definitions(${program} PRIVATE PTX_FILE="${ptx}" FATBIN_FILE="${fatbin}")
+  target_compile_definitions(${program} PRIVATE PTX_FILE="${ptx}" FATBIN_FILE="${fatbin}"
+                             PACKED_FILE="${packed}")
   target_compile_options(${program} PRIVATE -O0 -Wno-deprecated-declarations)
   add_dependencies(${program} shim_kernels)
 endforeach()
@@ -46,3 +50,8 @@ add_executable(scenarios_on_runtime runtime.c runtime_libraries.c $<TARGET_OBJEC
                $<TARGET_OBJECTS:fault_support>)
 target_link_libraries(scenarios_on_runtime PRIVATE cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 add_dependencies(scenarios_on_runtime scenarios)
+
+# tests/large/driver builds these against each release. The target gives the linter their flags.
+file(GLOB programs CONFIGURE_DEPENDS ../large/driver/programs/*.c)
+add_library(driver_programs OBJECT EXCLUDE_FROM_ALL ${programs})
+target_link_libraries(driver_programs PRIVATE cuda_headers)

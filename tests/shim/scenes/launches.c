@@ -257,6 +257,20 @@ SCENE(an_image_for_another_architecture_is_described) {
   free(fatbin);
 }
 
+// The driver cannot load it, and so knows nothing of its parameters.
+SCENE(a_compressed_cubin_gives_the_layout) {
+  CUlibrary library;
+  CUkernel kernel;
+  MAKE(library, cuLibraryLoadFromFile, PACKED_FILE, NULL, NULL, 0, NULL, NULL, 0);
+  MAKE(kernel, cuLibraryGetKernel, library, "by_value");
+  int wanted = 7;
+  Operands operands = {NULL, 0, (int *)device_buffer("a", 64)};
+  GIVES(CUDA_ERROR_NO_BINARY_FOR_GPU, LAUNCH((CUfunction)kernel, NULL, &wanted, &operands));
+  // > cuLibraryLoadFromFile module-load [library]
+  // > cuLibraryGetKernel kernel-lookup [kernel library] "by_value"
+  // > cuLaunchKernel launch on default by_value 1.16:a=device [0 7] -> 209
+}
+
 // simulator: driver=11080
 SCENE(an_old_driver_leaves_the_parameters_to_the_image) {
   size_t size;
