@@ -104,6 +104,11 @@ static void copy_event(Copier *copier, EventWriter *writer, Event event) {
     event.text = text;
     event.call.text_size = strlen(text);
   }
+  uint64_t *values = NULL;
+  if (event.call.operation == OP_GPU_WORK && event_value(&event, GPU_CALL)) {
+    event.values = values = memory_copy(event.values, event.call.value_count * sizeof *values);
+    values[GPU_CALL] += part->shift.event;
+  }
   event.id += part->shift.event;
   event.process += part->shift.process;
   event.time_ns += part->shift.time_ns;
@@ -111,6 +116,7 @@ static void copy_event(Copier *copier, EventWriter *writer, Event event) {
   event.call.stack = translate(part, &copier->stacks, event.call.stack, part_copy_stack);
   event.call.kernel = translate(part, &copier->kernels, event.call.kernel, part_copy_kernel);
   event_writer_append_with_id(writer, &event);
+  free(values);
   free(text);
 }
 

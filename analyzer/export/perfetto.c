@@ -8,12 +8,16 @@
 #include "analyzer/report/report.h"
 #include "trace/names.h"
 #include "trace/store/event_reader.h"
+#include "trace/store/gpu_times.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 // Linux gives no pid from PID_LIMIT on.
-enum { PID_LIMIT = 1 << 22, MOST_OPEN_RANGES = 256 };
+enum { PID_LIMIT = 1 << 22, MOST_OPEN_RANGES = 256, MOST_SIDE_BY_SIDE = 64 };
+
+// With a call's id, the flow from it to its work on the GPU. Findings' flows count from 1.
+#define WORK_FLOW (1ULL << 62)
 
 // Perfetto needs the slices of a track to nest, so a lane's time never goes back.
 typedef struct {
@@ -150,6 +154,8 @@ static void add_arguments(Timeline *timeline, const Event *event) {
                                    : "never returned");
   if (flow)
     tracks_flow(tracks, flow);
+  if (event->call.flags & CALL_TIMED)
+    tracks_flow(tracks, WORK_FLOW | event->id);
 }
 
 static void write_call(Timeline *timeline, Owner *owner, const Event *event) {
@@ -175,6 +181,45 @@ static void write_call(Timeline *timeline, Owner *owner, const Event *event) {
               *kernel ? kernel : name);
 }
 
+// A graph's nodes may overlap in one stream, so work takes the first of its lanes that is free.
+static Lane *gpu_lane(Timeline *timeline, Owner *owner, const Event *note) {
+  for (int row = 1;; row++) {
+    Text name = {0};
+    text_append(&name, "%s GPU stream %llu", name_of_device(note->call.device).text,
+                (unsigned long long)event_value(note, GPU_LANE));
+    if (row > 1)
+      text_append(&name, " (%d)", row);
+    Lane *lane = lane_called(timeline, owner, text_take(&name));
+    if (lane->now_ns <= gpu_start_ns(note) || gpu_start_ns(note) < 0 || row == MOST_SIDE_BY_SIDE)
+      return lane;
+  }
+}
+
+static void write_gpu_work(Timeline *timeline, Owner *owner, const Event *note) {
+  Tracks *tracks = &timeline->tracks;
+  uint64_t state = event_value(note, GPU_STATE), kind = event_value(note, GPU_KIND);
+  if (state == GPU_UNTIMED)
+    return;
+  Lane *lane = gpu_lane(timeline, owner, note);
+  const char *name = kind == GPU_KERNEL ? catalog_kernel(timeline->store, note->call.kernel)->name
+                     : kind == GPU_COPY ? "copy"
+                                        : "memset";
+  if (event_value(note, GPU_CALL)) {
+    tracks_number(tracks, "event", event_value(note, GPU_CALL));
+    tracks_flow(tracks, WORK_FLOW | event_value(note, GPU_CALL));
+  }
+  if (event_value(note, GPU_NODE))
+    tracks_number(tracks, "node", event_value(note, GPU_NODE));
+  if (kind != GPU_KERNEL)
+    tracks_number(tracks, "bytes", event_value(note, GPU_BYTES));
+  if (state != GPU_ENDED)
+    tracks_text(tracks, "result", "never seen to end");
+  step(timeline, lane, state == GPU_ENDED ? TRACK_BEGIN : TRACK_INSTANT, gpu_start_ns(note), name);
+  uint64_t end_ns = gpu_start_ns(note) + event_value(note, GPU_DURATION);
+  if (state == GPU_ENDED)
+    step(timeline, lane, TRACK_END, (int64_t)end_ns, NULL);
+}
+
 static void write_memory(Timeline *timeline, Owner *owner, const Event *event) {
   const Pointer *subject = event_pointer(event, ROLE_SUBJECT);
   if (!subject || !call_succeeded(&event->call))
@@ -198,6 +243,8 @@ static void write_event(Timeline *timeline, Owner *owner, const Event *event) {
   Operation operation = event->call.operation;
   if (operation == OP_RANGE_PUSH || operation == OP_RANGE_POP)
     write_range(timeline, owner, event);
+  else if (operation == OP_GPU_WORK)
+    write_gpu_work(timeline, owner, event);
   else if (!(event->call.flags & CALL_NOTE) || table_get(&timeline->flows, event->id))
     write_call(timeline, owner, event);
   if (operation == OP_ALLOCATE || operation == OP_FREE)

@@ -160,8 +160,9 @@ char *redaction_path(const Redaction *redaction, const char *path) {
 }
 
 char *redaction_fact(const Redaction *redaction, const char *key, const char *value) {
-  static const char *const kept[] = {FACT_HOST,          FACT_LOCATE, FACT_PYTHON, FACT_TORCH,
-                                     FACT_TORCH_DEVICES, "driver",    "kernel",    NULL};
+  static const char *const kept[] = {FACT_HOST,  FACT_LOCATE,        FACT_PYTHON,
+                                     FACT_TORCH, FACT_TORCH_DEVICES, FACT_CUPTI,
+                                     "driver",   "kernel",           NULL};
   return !redaction || is_among(key, kept) ? redaction_text(redaction, value) : NULL;
 }
 

@@ -11,13 +11,10 @@ enum { MOST_VALUES = 8, MOST_LABELS = 64 };
 
 static const struct {
   const char *fact, *label;
-} known_facts[] = {{"driver", "NVIDIA driver"},
-                   {FACT_TORCH, "PyTorch"},
-                   {FACT_PYTHON, "Python"},
-                   {"kernel", "Linux"},
-                   {FACT_HOST, "Host"},
-                   {FACT_COMMAND, "Command"},
-                   {FACT_LOCATE, "Faults located by"}};
+} known_facts[] = {{"driver", "NVIDIA driver"}, {FACT_TORCH, "PyTorch"},
+                   {FACT_PYTHON, "Python"},     {"kernel", "Linux"},
+                   {FACT_HOST, "Host"},         {FACT_COMMAND, "Command"},
+                   {FACT_CUPTI, "CUPTI"},       {FACT_LOCATE, "Faults located by"}};
 
 // Takes over the value.
 static void add(json_t *setup, const char *label, json_t *value) {

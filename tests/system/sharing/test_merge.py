@@ -68,6 +68,13 @@ def test_every_verb_and_view_reads_a_merged_job(job, tmp_path):
     assert [pids[d["process"]] == d["pid"] for d in memory["devices"]] == [True] * 3
 
 
+def test_a_copy_compares_as_the_same_run(healthy, tmp_path):
+    copy = export("db", tmp_path / "copy.db", healthy.path)
+    assert run(DEVTRACE, "diff", healthy.path, copy.path).returncode == 0
+    baselines = [run(DEVTRACE, "baseline", path).stdout for path in (healthy.path, copy.path)]
+    assert baselines[0] == baselines[1] != ""
+
+
 def test_merging_in_two_rounds_gives_the_same_findings(job, tmp_path):
     first = export("db", tmp_path / "first.db", *job[:2])
     both = export("db", tmp_path / "both.db", first.path, job[2])

@@ -6,8 +6,9 @@ import shutil
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import cupti_cases
 from google.protobuf.unknown_fields import UnknownFieldSet
-from harness import DEVTRACE, run
+from harness import DEVTRACE, LIBRARIES, run
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import CounterDescriptor, Trace, TrackEvent
 from sharing import HOSTILE, export
 
@@ -152,3 +153,18 @@ def test_ranges_stay_balanced_when_events_are_missing(tmp_path):
     holed = timeline_of(tmp_path, tmp_path / "trace.db").on("thread")
     assert max(len(s.outer) for s in whole) == max(len(s.outer) for s in holed) == 2
     assert len(holed) < len(whole)
+
+
+def test_cuptis_times_are_slices_joined_to_their_calls_also_after_a_merge(healthy, tmp_path):
+    traced = cupti_cases.trace(tmp_path, LIBRARIES / "double/libcupti.so", "graph_twice")
+    merged = export("db", tmp_path / "merged.db", healthy.path, traced.path)
+    work = merged.sql(
+        "SELECT g.kernel, start_ns, end_ns - start_ns, event_id FROM gpu_work g JOIN events e "
+        "ON e.id = event_id AND api = 'cuGraphLaunch' ORDER BY start_ns"
+    )
+    timeline = timeline_of(tmp_path, merged.path)
+    slices = sorted(timeline.on("cuda:0 GPU stream"), key=lambda s: s.start)
+    assert len(work) == 6
+    assert [(s.name, s.start, s.end - s.start, s.arguments["event"]) for s in slices] == work
+    flows = {s.arguments["event"]: s.flows for s in timeline.on("thread")}
+    assert all(s.flows == flows[s.arguments["event"]] != [] for s in slices)
