@@ -63,9 +63,10 @@ def own_kilobytes(pid):
 
 
 def test_memory_stays_flat(tmp_path):
-    part = "launches=100000 allocations=50000 memsets=100000"
-    steps = f"start {part} say=early await {part} {part} {part} say=late await"
-    with running(tmp_path, steps, options=["--max-size", "8M"]) as process:
+    # The first half fills the recorder's caches.
+    half = "launches=40000 allocations=30000 memsets=40000 " * 4
+    steps = f"start {half} say=early await {half} say=late await"
+    with running(tmp_path, steps, options=["--max-size", "4M"]) as process:
         sizes = []
         for _ in range(2):
             process.stdout.readline()
