@@ -14,30 +14,41 @@ History *history_new(const Kernel *kernel) {
   return history;
 }
 
-void traits_of(const Work *launch, Traits *traits) {
-  const History *history = launch->history;
-  traits->count = history->trait_count;
-  for (size_t i = 0; i < TRAIT_PARAMETERS; i++) {
-    traits->values[i] = work_value(launch, i);
-    traits->operands[i] = NULL;
-  }
+typedef void TraitVisitor(void *data, size_t index, uint64_t value, const Operand *operand);
+
+// Inlined with its visitor, since every launch comes through here.
+static inline __attribute__((always_inline)) void each_trait(const Work *launch,
+                                                             TraitVisitor *visit, void *data) {
+  const KernelParameter *parameters = launch->history->kernel->parameters;
+  size_t count = launch->history->trait_count - TRAIT_PARAMETERS, scalar = LAUNCH_SCALARS;
+  for (size_t i = 0; i < TRAIT_PARAMETERS; i++)
+    visit(data, i, work_value(launch, i), NULL);
   // The pointers come in the order of their parameters.
   const Operand *operand = launch->operands, *end = operand + launch->operand_count;
-  size_t scalar = LAUNCH_SCALARS;
-  for (size_t i = TRAIT_PARAMETERS; i < traits->count; i++) {
-    size_t argument = i - TRAIT_PARAMETERS;
+  for (size_t argument = 0; argument < count; argument++) {
     while (operand < end &&
            (operand->pointer.argument < argument || !operand_is_parameter(operand)))
       operand++;
-    bool is_pointer = operand < end && operand->pointer.argument == argument;
-    traits->operands[i] = is_pointer ? operand : NULL;
-    if (is_pointer)
-      traits->values[i] = operand_size(operand);
-    else if (history->kernel->parameters[argument].size <= sizeof(uint64_t))
-      traits->values[i] = work_value(launch, scalar++);
-    else
-      traits->values[i] = 0;
+    size_t index = TRAIT_PARAMETERS + argument;
+    if (operand < end && operand->pointer.argument == argument) {
+      visit(data, index, operand_size(operand), operand);
+      operand++;
+    } else {
+      bool is_scalar = parameters[argument].size <= sizeof(uint64_t);
+      visit(data, index, is_scalar ? work_value(launch, scalar++) : 0, NULL);
+    }
   }
+}
+
+static void list_trait(void *data, size_t index, uint64_t value, const Operand *operand) {
+  Traits *traits = data;
+  traits->values[index] = value;
+  traits->operands[index] = operand;
+}
+
+void traits_of(const Work *launch, Traits *traits) {
+  traits->count = launch->history->trait_count;
+  each_trait(launch, list_trait, traits);
 }
 
 static uint64_t place_bit(const Operand *operand) {
@@ -49,21 +60,28 @@ bool history_excuses(const History *history, const Operand *operand) {
   return history->harmless & place_bit(operand);
 }
 
+typedef struct {
+  TraitRange *ranges;
+  uint32_t kernel;
+} Widening;
+
+static inline void widen(void *data, size_t index, uint64_t value, const Operand *operand) {
+  const Widening *widening = data;
+  TraitRange *range = &widening->ranges[index];
+  if (value < range->low)
+    range->low = value;
+  if (value > range->high)
+    range->high = value;
+  if (!operand)
+    return;
+  range->address_bits |= operand->pointer.address;
+  if (operand->addresses)
+    operand->addresses->harmless_to = widening->kernel;
+}
+
 static void add_kernel(History *history, const Work *launch) {
-  Traits traits;
-  traits_of(launch, &traits);
   history->succeeded++;
-  for (size_t i = 0; i < traits.count; i++) {
-    TraitRange *range = &history->ranges[i];
-    range->low = traits.values[i] < range->low ? traits.values[i] : range->low;
-    range->high = traits.values[i] > range->high ? traits.values[i] : range->high;
-    const Operand *operand = traits.operands[i];
-    if (!operand)
-      continue;
-    range->address_bits |= operand->pointer.address;
-    if (operand->addresses)
-      operand->addresses->harmless_to = launch->kernel;
-  }
+  each_trait(launch, widen, &(Widening){history->ranges, launch->kernel});
   for (size_t i = 0; launch->has_odd_pointer && i < launch->operand_count; i++) {
     const Operand *operand = &launch->operands[i];
     if (operand->pointer.flags & POINTER_UNREACHABLE || operand->pointer.kind == POINTER_FREED)

@@ -27,7 +27,9 @@ void stream_release(Stream *stream) {
 static void drop_oldest(Streams *streams, Stream *stream, bool succeeded) {
   Work *launch = stream->oldest;
   stream->oldest = launch->next;
-  if (!stream->oldest)
+  if (stream->oldest)
+    work_prefetch(stream->oldest, launch->bytes);
+  else
     stream->newest = NULL;
   stream->launch_count--;
   streams->window_bytes -= launch->bytes;

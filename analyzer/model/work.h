@@ -40,6 +40,13 @@ Work *work_new(const Event *event, const Progress *progress, const Allocations *
 void work_release(Work *work);
 void nodes_release(Nodes *nodes);
 
+// A full window is larger than the processor's nearest caches.
+static inline void work_prefetch(const Work *work, size_t bytes) {
+  enum { LINE = 64 };
+  for (size_t offset = 0; offset < bytes; offset += LINE)
+    __builtin_prefetch((const char *)work + offset);
+}
+
 static inline uint64_t work_value(const Work *work, size_t index) {
   return index < work->value_count ? work->values[index] : 0;
 }

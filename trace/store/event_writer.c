@@ -13,14 +13,16 @@
 enum { BATCH = 64 };
 enum { SCALARS, MOVED, TEXT, VARIATIONS, COLUMNS = VARIATIONS + 3 };
 
+#define TIMES_4(row) row "," row "," row "," row
+#define TIMES_BATCH(row) TIMES_4(TIMES_4(TIMES_4(row)))
 #define ROW "(?, ?, ?, ?, ?, ?)"
-#define ROWS_4 ROW "," ROW "," ROW "," ROW
-#define ROWS_16 ROWS_4 "," ROWS_4 "," ROWS_4 "," ROWS_4
 // Ids are left to SQLite, which counts on from the last, because it then need not search for them.
 #define INSERT "INSERT INTO event_rows(shape, time_ns, duration_ns, scalars, moved, text) VALUES "
 
 static const char insert_one[] = INSERT ROW;
-static const char insert_batch[] = INSERT ROWS_16 "," ROWS_16 "," ROWS_16 "," ROWS_16;
+static const char insert_batch[] = INSERT TIMES_BATCH(ROW);
+static const char insert_exact_batch[] =
+    "INSERT INTO event_rows(shape, time_ns, duration_ns) VALUES " TIMES_BATCH("(?, ?, ?)");
 
 // A stretch of `variations`.
 typedef struct {
@@ -40,6 +42,7 @@ struct EventWriter {
   uint64_t next_id;
   Row rows[BATCH];
   size_t row_count;
+  bool varied; // one of the rows differs from its shape
   Text variations;
 };
 
@@ -77,8 +80,9 @@ static void insert_rows(EventWriter *writer, const char *sql, const Row *rows, s
   if (!insert)
     return;
   bool varied = false;
+  int columns = sql == insert_exact_batch ? COLUMNS - VARIATIONS : COLUMNS;
   for (size_t i = 0; i < count; i++)
-    varied |= bind_row(writer, insert, (int)i * COLUMNS + 1, &rows[i]);
+    varied |= bind_row(writer, insert, (int)i * columns + 1, &rows[i]);
   store_step(writer->store, insert);
   sqlite3_reset(insert);
   if (varied)
@@ -87,11 +91,12 @@ static void insert_rows(EventWriter *writer, const char *sql, const Row *rows, s
 
 static void write_rows(EventWriter *writer) {
   if (writer->row_count == BATCH)
-    insert_rows(writer, insert_batch, writer->rows, BATCH);
+    insert_rows(writer, writer->varied ? insert_batch : insert_exact_batch, writer->rows, BATCH);
   else
     for (size_t i = 0; i < writer->row_count; i++)
       insert_rows(writer, insert_one, &writer->rows[i], 1);
   writer->row_count = writer->variations.length = 0;
+  writer->varied = false;
 }
 
 static Span span_since(const Text *text, size_t start) {
@@ -117,6 +122,7 @@ void event_writer_append(EventWriter *writer, Event *event) {
   const Shape *shape = shapes_choose(writer->shapes, event, &exact);
   Row *row = &writer->rows[writer->row_count++];
   *row = (Row){shape->id, event->time_ns, event->duration_ns};
+  writer->varied |= !exact;
   if (!exact)
     describe_variation(&writer->variations, row, shape, event);
   ledger_enter(&writer->ledger, event);

@@ -47,21 +47,80 @@ static void count(Totals *totals, const Event *event) {
   " WHERE process = ?1 AND base = ?2 AND freed IS NULL AND created = (SELECT max(created) FROM " \
   "allocation_rows WHERE process = ?1 AND base = ?2)"
 
-static void follow_allocation(Store *store, const Event *event) {
+// An allocation that is not in the store yet. Most are named and freed before they get there, so
+// that one insert does for all three.
+typedef struct {
+  int64_t process, base;
+} Place;
+
+typedef struct {
+  Place place;
+  int64_t created, freed, size, kind, device;
+  char *name;
+} Recent;
+
+enum { MOST_RECENT = 1 << 14 };
+
+static void write_recent(Store *store, Recent *recent) {
+  store_run(store, "INSERT INTO allocation_rows VALUES (?, ?, ?, nullif(?, 0), ?, ?, ?, ?)",
+            "iiiiiiit", recent->place.process, recent->place.base, recent->created, recent->freed,
+            recent->size, recent->kind, recent->device, recent->name);
+  free(recent->name);
+}
+
+static void write_all_recent(Ledger *ledger) {
+  MAP_EACH (entry, &ledger->recent)
+    write_recent(ledger->store, map_value(entry));
+  map_clear(&ledger->recent, free);
+}
+
+static void note_allocation(Ledger *ledger, const Event *event, const Pointer *subject) {
+  if (map_count(&ledger->recent) == MOST_RECENT)
+    write_all_recent(ledger);
+  Place place = {event->process, (int64_t)subject->address};
+  Recent *recent = map_get(&ledger->recent, &place, sizeof place);
+  if (recent)
+    write_recent(ledger->store, recent);
+  else
+    map_put(&ledger->recent, &place, sizeof place, recent = memory_new(sizeof *recent));
+  *recent = (Recent){.place = place,
+                     .created = (int64_t)event->id,
+                     .size = (int64_t)event_value(event, MEMORY_SIZE),
+                     .kind = subject->kind,
+                     .device = subject->device};
+}
+
+static void note_name(Ledger *ledger, Place place, const char *name) {
+  Recent *recent = map_get(&ledger->recent, &place, sizeof place);
+  if (!recent) {
+    store_run(ledger->store, "UPDATE allocation_rows SET name = ?3" LATEST_AT_BASE, "iit",
+              place.process, place.base, name);
+  } else if (!recent->freed) {
+    free(recent->name);
+    recent->name = memory_copy_string(name);
+  }
+}
+
+static void note_release(Ledger *ledger, Place place, int64_t event) {
+  Recent *recent = map_get(&ledger->recent, &place, sizeof place);
+  if (!recent)
+    store_run(ledger->store, "UPDATE allocation_rows SET freed = ?3" LATEST_AT_BASE, "iii",
+              place.process, place.base, event);
+  else if (!recent->freed)
+    recent->freed = event;
+}
+
+static void follow_allocation(Ledger *ledger, const Event *event) {
   const Pointer *subject = event_pointer(event, ROLE_SUBJECT);
   if (!subject || !call_succeeded(&event->call) || !subject->address)
     return;
-  int64_t process = event->process;
+  Place place = {event->process, (int64_t)subject->base};
   if (event->call.operation == OP_ALLOCATE)
-    store_run(store, "INSERT INTO allocation_rows VALUES (?, ?, ?, NULL, ?, ?, ?, NULL)", "iiiiii",
-              process, subject->address, event->id, event_value(event, MEMORY_SIZE),
-              (int64_t)subject->kind, (int64_t)subject->device);
+    note_allocation(ledger, event, subject);
   else if (event->call.operation == OP_NAME && subject->address == subject->base)
-    store_run(store, "UPDATE allocation_rows SET name = ?3" LATEST_AT_BASE, "iit", process,
-              subject->base, event->text);
+    note_name(ledger, place, event->text);
   else if (event->call.operation == OP_FREE && !(event->call.flags & CALL_DEFERRED))
-    store_run(store, "UPDATE allocation_rows SET freed = ?3" LATEST_AT_BASE, "iii", process,
-              subject->base, event->id);
+    note_release(ledger, place, (int64_t)event->id);
 }
 
 void ledger_enter(Ledger *ledger, const Event *event) {
@@ -70,7 +129,7 @@ void ledger_enter(Ledger *ledger, const Event *event) {
   case OP_ALLOCATE:
   case OP_FREE:
   case OP_NAME:
-    follow_allocation(ledger->store, event);
+    follow_allocation(ledger, event);
     break;
   case OP_GPU_WORK:
     gpu_times_add(ledger->store, event);
@@ -90,6 +149,7 @@ void ledger_enter(Ledger *ledger, const Event *event) {
 }
 
 void ledger_flush(Ledger *ledger) {
+  write_all_recent(ledger);
   MAP_EACH (entry, &ledger->totals) {
     const Totals *totals = map_value(entry);
     store_run(ledger->store,

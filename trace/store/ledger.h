@@ -13,8 +13,9 @@ typedef struct {
   Store *store;
   Map totals; // not yet in the store, by process
   Totals *latest;
+  Map recent; // the latest allocation at each base, until it is in the store
 } Ledger;
 
 void ledger_enter(Ledger *ledger, const Event *event);
-// Writes the totals, after which the ledger holds no memory.
+// Writes what it holds back, after which the ledger holds no memory.
 void ledger_flush(Ledger *ledger);

@@ -116,6 +116,34 @@ TEST(eviction_keeps_live_allocations_evidence_and_all_that_is_later) {
   store_close(store);
 }
 
+// The ledger holds rows back until a flush, which must not show in what is stored.
+TEST(allocations_are_the_same_wherever_a_flush_falls) {
+  const struct {
+    Operation operation;
+    uint64_t address;
+  } steps[] = {{OP_ALLOCATE, 16}, {OP_NAME, 16},     {OP_FREE, 16},     {OP_FREE, 16},
+               {OP_ALLOCATE, 16}, {OP_ALLOCATE, 32}, {OP_ALLOCATE, 16}, {OP_FREE, 16},
+               {OP_NAME, 16},     {OP_NAME, 32}};
+  for (unsigned flushes = 0; flushes < 1U << COUNT_OF(steps); flushes += 7) {
+    Store *store = store_create(":memory:");
+    EventWriter *writer = event_writer_new(store);
+    for (size_t i = 0; i < COUNT_OF(steps); i++) {
+      append(writer, steps[i].operation, steps[i].address);
+      if (flushes >> i & 1)
+        event_writer_flush(writer);
+    }
+    event_writer_free(writer);
+    sqlite3_stmt *row = store_query(
+        store,
+        "SELECT group_concat(printf('%d %d-%s %s', base, created, freed, quote(name)), ', ') "
+        "FROM (SELECT * FROM allocation_rows ORDER BY created)",
+        "");
+    assert_true(store_step(store, row));
+    assert_string_equal(store_text(row, 0), "16 1-3 '', 16 5- NULL, 32 6- '', 16 7-8 NULL");
+    store_close(store);
+  }
+}
+
 TEST(stacks_share_their_callers_and_come_back_innermost_first) {
   Store *store = store_create(":memory:");
   uint32_t outer = catalog_add_frame(store, &(Frame){"main", "a.c", "", "a", 16, 3});
@@ -147,6 +175,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(events_come_back_as_they_were_written),
       cmocka_unit_test(eviction_keeps_live_allocations_evidence_and_all_that_is_later),
+      cmocka_unit_test(allocations_are_the_same_wherever_a_flush_falls),
       cmocka_unit_test(stacks_share_their_callers_and_come_back_innermost_first),
       cmocka_unit_test(damaged_changes_are_refused),
   };
