@@ -60,13 +60,12 @@ Sighting index_look(const Index *index, uint64_t address) {
   return sighting;
 }
 
-// Whatever has changed since, the finger is right if the range under it holds the address.
-static Allocation *under_finger(const Index *index, uint64_t address) {
-  if (index->finger.leaf >= index->count)
-    return NULL;
-  IndexLeaf *leaf = index->leaves[index->finger.leaf];
-  Allocation *range = &leaf->ranges[index->finger.position];
-  return index->finger.position < leaf->count && address - range->base < range->size ? range : NULL;
+// The range after this one, or NULL.
+static Allocation *after(const Index *index, size_t at, size_t position) {
+  IndexLeaf *leaf = index->leaves[at];
+  if (position + 1 < leaf->count)
+    return &leaf->ranges[position + 1];
+  return at + 1 < index->count ? index->leaves[at + 1]->ranges : NULL;
 }
 
 static Allocation *search_next(Index *index, uint64_t address) {
@@ -80,14 +79,21 @@ static Allocation *search_next(Index *index, uint64_t address) {
     index->finger.position = below - 1;
     return &leaf->ranges[below - 1];
   }
-  if (below < leaf->count)
-    return &leaf->ranges[below];
-  return at + 1 < index->count ? index->leaves[at + 1]->ranges : NULL;
+  return below ? after(index, at, below - 1) : leaf->ranges;
 }
 
+// Whatever has changed since the finger was put there, the ranges around it are what they say.
 static inline Allocation *next_from(Index *index, uint64_t address) {
-  Allocation *range = under_finger(index, address);
-  return range ? range : search_next(index, address);
+  size_t at = index->finger.leaf, position = index->finger.position;
+  if (at < index->count && position < index->leaves[at]->count) {
+    Allocation *range = &index->leaves[at]->ranges[position];
+    if (address - range->base < range->size)
+      return range;
+    Allocation *next = after(index, at, position);
+    if (range->base <= address && (!next || address < next->base))
+      return next;
+  }
+  return search_next(index, address);
 }
 
 const Allocation *index_next(Index *index, uint64_t address) {

@@ -138,8 +138,15 @@ static inline RingFile *write_draft(const Draft *draft, uint64_t duration_ns, ui
   *record = (Record){size, draft->python_stack, draft->time_ns, duration_ns, *call};
   if (!call->tid)
     record->call.tid = ring->tid;
-  char *next = mempcpy(record + 1, draft->pointers, call->pointer_count * sizeof(Pointer));
-  next = mempcpy(next, draft->values, call->value_count * sizeof(uint64_t));
+  // These are too short to repay a call of memcpy. An odd value's partner lands in the text's room.
+  Pointer *pointers = (Pointer *)(record + 1);
+  size_t pointer_count = call->pointer_count, value_count = call->value_count;
+  for (size_t i = 0; i < pointer_count; i++)
+    pointers[i] = draft->pointers[i];
+  uint64_t *values = (uint64_t *)(pointers + pointer_count);
+  for (size_t i = 0; i < value_count; i += 2)
+    memcpy(&values[i], &draft->values[i], 2 * sizeof *values);
+  char *next = (char *)(values + value_count);
   if (call->text_size)
     next = mempcpy(next, draft->text, call->text_size);
   *next = '\0';
