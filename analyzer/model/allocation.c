@@ -53,13 +53,14 @@ static Use *slot_for(Allocation *allocation, const Stream *stream) {
   return added;
 }
 
-void allocation_note_use(Allocation *allocation, const Use *use) {
+void allocation_note_use(Allocation *allocation, const Use *use, uint16_t argument) {
   Use *slot = slot_for(allocation, use->tick.stream);
   if (slot->tick.stream != use->tick.stream) {
     stream_release(slot->tick.stream);
     stream_hold(use->tick.stream);
   }
   *slot = *use;
+  slot->argument = argument;
 }
 
 // NULL also when the model and the shim disagree on whether it is live, as they may after a gap.

@@ -86,7 +86,7 @@ const Upload *allocations_upload_of(const Allocations *allocations, const Operan
                                     int device);
 
 void allocation_release(Allocation *allocation);
-void allocation_note_use(Allocation *allocation, const Use *use);
+void allocation_note_use(Allocation *allocation, const Use *use, uint16_t argument);
 
 // The caller releases the operand.
 void operand_bind(Operand *operand, const Allocations *allocations, const Pointer *pointer);

@@ -49,8 +49,7 @@ static void note_uses(const Work *work, const Work *launch) {
     if (!allocation || allocation->freed.event || operand->pointer.role == ROLE_NESTED ||
         operand->pointer.address - allocation->base >= allocation->size)
       continue;
-    use.argument = operand->pointer.argument;
-    allocation_note_use(allocation, &use);
+    allocation_note_use(allocation, &use, operand->pointer.argument);
   }
 }
 

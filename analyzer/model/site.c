@@ -8,12 +8,6 @@
 // A trace does not say when a thread ends, so past MAX_THREADS all are forgotten.
 enum { MAX_DEPTH = 64, MAX_THREADS = 16384 };
 
-static Range *range_hold(Range *range) {
-  if (range)
-    range->references++;
-  return range;
-}
-
 static void range_release(Range *range) {
   while (range && --range->references == 0) {
     Range *outer = range->outer;
@@ -114,18 +108,6 @@ void progress_clear(Progress *progress) {
   table_clear(&progress->threads, thread_free);
   range_release(progress->ranges);
   *progress = (Progress){.calls = progress->calls, .launches = progress->launches};
-}
-
-Site site_of(const Progress *progress, const Event *event) {
-  const Thread *thread = table_get(&progress->threads, event->call.tid);
-  return (Site){.mark = mark_of(event),
-                .time_ns = event->time_ns,
-                .call = progress->calls,
-                .launch = progress->launches,
-                .step = progress->step,
-                .pass = progress->pass,
-                .process_ranges = range_hold(progress->ranges),
-                .thread_ranges = thread ? range_hold(thread->ranges) : NULL};
 }
 
 void site_release(Site *site) {

@@ -51,5 +51,22 @@ uint64_t progress_context(const Progress *progress, uint32_t tid);
 void progress_clear(Progress *progress);
 
 // The caller releases the site, which leaves it zeroed.
-Site site_of(const Progress *progress, const Event *event);
+static inline Range *range_hold(Range *range) {
+  if (range)
+    range->references++;
+  return range;
+}
+
+static inline Site site_of(const Progress *progress, const Event *event) {
+  const Thread *thread = table_get(&progress->threads, event->call.tid);
+  return (Site){.mark = mark_of(event),
+                .time_ns = event->time_ns,
+                .call = progress->calls,
+                .launch = progress->launches,
+                .step = progress->step,
+                .pass = progress->pass,
+                .process_ranges = range_hold(progress->ranges),
+                .thread_ranges = thread ? range_hold(thread->ranges) : NULL};
+}
+
 void site_release(Site *site);

@@ -17,6 +17,8 @@ Work *work_new(const Event *event, const Progress *progress, const Allocations *
   size_t values = call->value_count < MAX_VALUES ? call->value_count : MAX_VALUES;
   size_t bytes = sizeof(Work) + operands * sizeof(Operand) + values * sizeof(uint64_t);
   Work *work = memory_resize(NULL, bytes);
+  // Every field is named, or the compiler would first clear the whole with a slow string
+  // instruction.
   *work = (Work){.references = 1,
                  .bytes = bytes,
                  .site = site_of(progress, event),
@@ -25,10 +27,17 @@ Work *work_new(const Event *event, const Progress *progress, const Allocations *
                  .device = call->device,
                  .node = event_node(event),
                  .kernel = call->kernel,
+                 .history = NULL,
+                 .nodes = NULL,
+                 .has_odd_pointer = false,
+                 .tick = {NULL, 0},
+                 .after = NULL,
+                 .next = NULL,
                  .value_count = (uint16_t)values,
+                 .operand_count = 0,
                  .values = (uint64_t *)(work->operands + operands)};
-  if (values)
-    memcpy(work->values, event->values, values * sizeof(uint64_t));
+  for (size_t i = 0; i < values; i++)
+    work->values[i] = event->values[i];
   for (size_t i = 0; i < operands; i++) {
     const Pointer *pointer = &event->pointers[i];
     if (pointer->role == ROLE_UPLOADED)

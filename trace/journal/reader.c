@@ -116,13 +116,16 @@ static bool decode(const JournalReader *reader, const Ring *ring, uint64_t posit
   if (copy->size > limit || copy->size != record_size(&copy->call))
     return false;
   uint64_t since = copy->time_ns - reader->session->started_ns;
-  *event = (Event){.process = ring->member->serial,
+  const Pointer *pointers = (const Pointer *)(record + 1);
+  const uint64_t *values = (const uint64_t *)(pointers + copy->call.pointer_count);
+  *event = (Event){.id = 0,
+                   .process = ring->member->serial,
                    .time_ns = since < INT64_MAX / 4 ? (int64_t)since : 0,
                    .duration_ns = copy->duration_ns < INT64_MAX / 4 ? copy->duration_ns : 0,
                    .call = copy->call,
-                   .pointers = (const Pointer *)(record + 1)};
-  event->values = (const uint64_t *)(event->pointers + copy->call.pointer_count);
-  event->text = (const char *)(event->values + copy->call.value_count);
+                   .pointers = pointers,
+                   .values = values,
+                   .text = (const char *)(values + copy->call.value_count)};
   size_t text_size = copy->call.text_size;
   return text_size ? strnlen(event->text, text_size + 1) == text_size : !*event->text;
 }

@@ -26,7 +26,7 @@ static const char insert_exact_batch[] =
 
 // A stretch of `variations`.
 typedef struct {
-  size_t start, size;
+  uint32_t start, size;
   bool present;
 } Span;
 

@@ -153,11 +153,14 @@ static bool is_exact(const Shape *shape, const Event *event) {
 
 // A loop makes its calls in the same order each time round, which saves hashing most of them.
 const Shape *shapes_choose(Shapes *shapes, const Event *event, bool *exact) {
+  enum { LINE = 64, USUAL_LINES = 6 };
   Shape *shape = shapes->latest ? shapes->latest->successor : NULL;
   *exact = true;
   if (!shape || !is_exact(shape, event))
     shape = search(shapes, event, exact);
   if (shapes->latest)
     shapes->latest->successor = shape;
+  for (size_t line = 0; shape->successor && line < USUAL_LINES; line++)
+    __builtin_prefetch((const char *)shape->successor + line * LINE);
   return shapes->latest = shape;
 }
