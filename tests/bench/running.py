@@ -44,11 +44,11 @@ def children_cpu_ns():
     return (usage.ru_utime + usage.ru_stime) * 1e9
 
 
-def timed(*command, env=None):
+def timed(*command, env=None, status=0):
     cpu, wall = children_cpu_ns(), time.perf_counter_ns()
     process = run(*command, env=env, timeout=1800)
     wall = time.perf_counter_ns() - wall
-    if process.returncode != 0:
+    if process.returncode != status:
         words = " ".join(map(str, command))
         raise Invalid(f"`{words}` gave status {process.returncode}:\n{process.stderr}")
     return Timed(process.stdout, process.stderr, wall, children_cpu_ns() - cpu)

@@ -1,10 +1,13 @@
 """Writing and reading long traces."""
 
 import json
+from functools import partial
 
 from bench.figures import MEGABYTES, SECONDS, Figure, Series, compared
-from bench.running import Load, expect, query, timed
+from bench.running import Load, expect, query, timed, whole_trace_totals
 from harness import DEVTRACE, PROGRAMS
+
+WORKLOAD_SETUP = 7  # calls
 
 
 def recorder(bench):
@@ -47,11 +50,11 @@ def long_trace(bench, calls, name="long"):
     return trace, load
 
 
-def reading(bench, *words):
+def reading(bench, *words, status=0):
     """Runs devtrace, and gives its seconds, its peak megabytes and its output."""
     # A child of Python would count Python's own memory.
     peak = bench.folder / "peak.txt"
-    result = timed("time", "-f", "%M", "-o", peak, DEVTRACE, *words)
+    result = timed("time", "--quiet", "-f", "%M", "-o", peak, DEVTRACE, *words, status=status)
     return result.wall_ns / 1e9, int(peak.read_text()) * 1024 / 1e6, result.output
 
 
@@ -106,8 +109,24 @@ def html(bench):
     yield Figure("html-size", "the page's size", Series(sizes, MEGABYTES))
 
 
+def loop_free_trace(bench, step, seed):
+    trace, count = bench.folder / f"{step}-{seed}.db", bench.size(1_000_000)
+    steps = ["start", f"seed={seed}", f"{step}={count}"]
+    timed(DEVTRACE, "run", "--sim", "-o", trace, "--", PROGRAMS / "workload", *steps)
+    expect(f"calls in {trace.name}", whole_trace_totals(trace)["calls"], count + WORKLOAD_SETUP)
+    return trace
+
+
 def diff(bench):
     """diff of two traces of a million events"""
     (one, load), (other, _) = long_trace(bench, 1_000_000), long_trace(bench, 1_000_000, "again")
     (runs,) = bench.interleave(3, lambda: reading(bench, "diff", one, other))
-    yield from time_and_memory("diff", f"`diff` of two traces of {load.count:,} events", runs)
+    work = f"`diff` of two runs of a loop, {load.count:,} events each"
+    yield from time_and_memory("diff", work, runs, 5, 500)
+    for step, work in [
+        ("shuffled", "the same for a few calls in two random orders"),
+        ("distinct", "the same for calls that never repeat"),
+    ]:
+        pair = [loop_free_trace(bench, step, seed) for seed in (1, 2)]
+        (runs,) = bench.interleave(3, partial(reading, bench, "diff", *pair, status=1))
+        yield from time_and_memory(f"diff-{step}", work, runs, 5, 500)
