@@ -64,7 +64,8 @@ def test_a_kill_loses_no_call_that_had_returned(tmp_path, bare, victims):
         # The kill may come between a call's return and the program's counting it.
         assert count in (returned, returned + 1)
         assert distinct == count == (span or 0)
-        assert not list((folder / "journals").iterdir())
+        # The recorder removes its journal just after the trace is whole.
+        wait_until(lambda journals=folder / "journals": not list(journals.iterdir()))
 
 
 def test_a_stopped_recorder_holds_the_program_back_and_a_dead_one_lets_it_go(tmp_path):
