@@ -6,6 +6,9 @@ find_library(DEVTRACE_DEMANGLER iberty REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS */*.c)
 list(FILTER sources EXCLUDE REGEX "/analyzer/main\\.c$")
 add_library(analyzer STATIC ${sources})
+# Every event passes through the model.
+list(FILTER sources INCLUDE REGEX "/analyzer/model/[^/]*$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug,None>>:-O3>)
 target_link_libraries(
   analyzer PUBLIC base image journal_reader store sim_spec cuda_headers devtrace_header PkgConfig::jansson
                   PkgConfig::libdw "${DEVTRACE_DEMANGLER}" m ${CMAKE_DL_LIBS})

@@ -141,13 +141,17 @@ static void check_failure(const Analysis *analysis, Inquiry *inquiry) {
       return;
 }
 
+static bool is_unremarkable(const Work *work) {
+  return work->operation == OP_LAUNCH && !work->has_odd_pointer && !work->has_typed_pointer;
+}
+
 static void check_event(const Analysis *analysis, Inquiry *inquiry) {
   Scene *scene = &inquiry->scene;
   const Call *call = &scene->event->call;
   const Work *work = scene->model.work;
   if (call->result)
     check_failure(analysis, inquiry);
-  else if (work && work->tick.stream)
+  else if (work && work->tick.stream && !is_unremarkable(work))
     for (size_t i = 0; i < work_part_count(work); i++)
       check_task(analysis, scene, (Task){work, work_part(work, i)});
   EACH_BIT(i, analysis->event_checks[call->operation])

@@ -48,7 +48,8 @@ typedef struct {
   uint64_t operations;
   void (*event)(Scene *scene, void *state);
   // Each task that is queued, and each copy or memset that is refused as invalid. Checks
-  // are asked in the table's order until one answers that it has dealt with it.
+  // are asked in the table's order until one answers that it has dealt with it. None is asked about
+  // a plain launch that has neither an odd pointer nor a typed one.
   bool (*task)(Scene *scene, Task task);
   // Each call that failed, likewise.
   bool (*failure)(Scene *scene, void *state);

@@ -27,13 +27,16 @@ static void drop_contents(Allocation *allocation) {
   addresses_release(addresses);
 }
 
-void allocation_release(Allocation *allocation) {
-  if (!allocation || --allocation->references)
-    return;
+__attribute__((noinline)) static void destroy(Allocation *allocation) {
   drop_contents(allocation);
   labels_clear(&allocation->names);
   labels_clear(&allocation->blocks);
   free(allocation);
+}
+
+void allocation_release(Allocation *allocation) {
+  if (allocation && !--allocation->references)
+    destroy(allocation);
 }
 
 static Use *slot_for(Allocation *allocation, const Stream *stream) {
@@ -53,18 +56,25 @@ static Use *slot_for(Allocation *allocation, const Stream *stream) {
   return added;
 }
 
-void allocation_note_use(Allocation *allocation, const Use *use, uint16_t argument) {
-  Use *slot = slot_for(allocation, use->tick.stream);
-  if (slot->tick.stream != use->tick.stream) {
+__attribute__((noinline)) static Use *claim_slot(Allocation *allocation, Stream *stream) {
+  Use *slot = slot_for(allocation, stream);
+  if (slot->tick.stream != stream) {
     stream_release(slot->tick.stream);
-    stream_hold(use->tick.stream);
+    stream_hold(stream);
   }
+  return slot;
+}
+
+void allocation_note_use(Allocation *allocation, const Use *use, uint16_t argument) {
+  Use *slot = allocation->uses;
+  if (!allocation->use_count || slot->tick.stream != use->tick.stream)
+    slot = claim_slot(allocation, use->tick.stream);
   *slot = *use;
   slot->argument = argument;
 }
 
 // NULL also when the model and the shim disagree on whether it is live, as they may after a gap.
-static Allocation *allocation_of(const Allocations *allocations, const Pointer *pointer) {
+static inline Allocation *allocation_of(const Allocations *allocations, const Pointer *pointer) {
   Allocation *allocation = pointer->base ? allocations_at(allocations, pointer->base) : NULL;
   if (!allocation || (allocation->freed.event != 0) != (pointer->kind == POINTER_FREED))
     return NULL;

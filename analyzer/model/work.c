@@ -30,6 +30,7 @@ Work *work_new(const Event *event, const Progress *progress, const Allocations *
                  .history = NULL,
                  .nodes = NULL,
                  .has_odd_pointer = false,
+                 .has_typed_pointer = false,
                  .tick = {NULL, 0},
                  .after = NULL,
                  .next = NULL,
@@ -42,7 +43,9 @@ Work *work_new(const Event *event, const Progress *progress, const Allocations *
     const Pointer *pointer = &event->pointers[i];
     if (pointer->role == ROLE_UPLOADED)
       continue;
-    operand_bind(&work->operands[work->operand_count++], allocations, pointer);
+    Operand *operand = &work->operands[work->operand_count++];
+    operand_bind(operand, allocations, pointer);
+    work->has_typed_pointer |= operand->label && operand->label->dtype;
     work->has_odd_pointer |= is_odd(pointer);
   }
   return work;

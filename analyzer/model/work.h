@@ -24,6 +24,7 @@ struct Work {
   Nodes *nodes;     // of a graph launch, when they are known
   // Whether a pointer was anything but null or live, reachable memory when it was given.
   bool has_odd_pointer;
+  bool has_typed_pointer; // to a buffer whose element type is known
 
   // The window fills these. The stream is not held: it outlives the work's stay in its window.
   Tick tick;
