@@ -122,6 +122,14 @@ static void merge_memory(Merger *merger) {
   json_decref(memory);
 }
 
+// The first command that failed stands for them all.
+static void merge_ending(const Part *part) {
+  if (store_setting_number(part->to, SETTING_STATUS))
+    return;
+  store_set_number(part->to, SETTING_ENDING, store_setting_number(part->from, SETTING_ENDING));
+  store_set_number(part->to, SETTING_STATUS, store_setting_number(part->from, SETTING_STATUS));
+}
+
 static void merge_part(Merger *merger) {
   Part *part = &merger->part;
   Store *from = part->from;
@@ -136,6 +144,7 @@ static void merge_part(Merger *merger) {
   part_copy_processes(part, processes);
   merge_findings(merger, findings);
   merge_memory(merger);
+  merge_ending(part);
   json_decref(processes);
   json_decref(findings);
   part->shift.event += events;

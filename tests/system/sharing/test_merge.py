@@ -12,7 +12,7 @@ import pytest
 import scenarios
 from harness import DEVTRACE, run
 from sharing import export, report_of
-from workload import rank_on_host, trace
+from workload import WORKLOAD, rank_on_host, trace
 
 
 def gist(report):
@@ -73,6 +73,14 @@ def test_a_copy_compares_as_the_same_run(healthy, tmp_path):
     assert run(DEVTRACE, "diff", healthy.path, copy.path).returncode == 0
     baselines = [run(DEVTRACE, "baseline", path).stdout for path in (healthy.path, copy.path)]
     assert baselines[0] == baselines[1] != ""
+
+
+def test_a_copy_keeps_the_failure_of_its_command(healthy, tmp_path):
+    script = '"$0" start name=weights launches=9 free; exit 4'
+    failed = harness.trace(tmp_path, "sh", "-c", script, WORKLOAD)
+    copy = export("db", tmp_path / "copy.db", failed.path)
+    statuses = [run(DEVTRACE, "diff", healthy.path, t.path).returncode for t in (failed, copy)]
+    assert statuses[0] == statuses[1] != 0
 
 
 def test_merging_in_two_rounds_gives_the_same_findings(job, tmp_path):
