@@ -25,6 +25,8 @@ char *text_frame_place(const json_t *frame, const Style *style) {
   const char *file = style_short_path(style, finding_text(frame, "file"));
   if (*file)
     return text_format("%s:%lld", file, (long long)finding_number(frame, "line"));
+  if (json_object_get(frame, "language")) // Python with no file: an operation's backward pass
+    return text_format("%s", "autograd");
   return text_format("%s+0x%llx", basename(finding_text(frame, "module")),
                      (unsigned long long)finding_number(frame, "offset"));
 }

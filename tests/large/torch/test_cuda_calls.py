@@ -12,7 +12,7 @@ FAULT = """
     segment = driver.allocate(1 << 20)  # segment
     spare.library.spare_report_cuda_block(segment, 4096)  # earlier
     spare.library.spare_report_cuda_block(segment, -4096)
-    spare.library.spare_report_cuda_block(segment, 1024)  # born
+    spare.library.spare_report_cuda_block(segment, 1024)  # block
     spare.library.spare_report_cuda_block(segment + 1024, 1024)  # neighbour
     context = ctypes.c_void_p()
     driver.cuda.cuCtxGetCurrent(ctypes.byref(context))
@@ -34,7 +34,8 @@ FAULT = """
 
 def test_a_backward_kernels_fault_has_its_forward_line_its_step_and_its_tensors_birth(launch):
     run = launch(FAULT, sim="")
-    run.check(run.finding.get("object"), "illegal-address", kernel="store")
+    run.check(None, "illegal-address", kernel="store")
+    assert run.points_at(run.related("argument 0 was created"), "block")
     python = [frame for frame in run.finding["stack"] if frame.get("language") == "python"]
     assert python[0]["function"] == "<backward: TanhBackward0>"
     assert run.finding["position"][:2] == ["pass 2", "step 5"]

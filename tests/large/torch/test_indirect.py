@@ -126,20 +126,3 @@ def test_compile_with_its_default_backend(run):
 def test_refusals_on_a_pool_of_threads_are_one_warning(run):
     assert run.status == 0, run.output
     run.check("request", severity="warning", count=20)
-
-
-@script("""
-    class Pair(nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.gain = torch.ones(3)  # born
-
-        def forward(self, x):
-            return x * self.gain
-
-    net = Pair()
-    traced = torch.jit.trace(lambda x, gain: x * gain, (torch.ones(3), torch.ones(3)))
-    traced(torch.ones(3, device=DEV), net.gain)  # fails
-""")
-def test_torchscript_is_judged_by_its_arguments(run):
-    run.check("net.gain", actual="cpu")

@@ -7,6 +7,7 @@ Beside each script it leaves SCRIPT.out, with the output, and SCRIPT.end, with t
 import atexit
 import gc
 import importlib
+import multiprocessing
 import os
 import runpy
 import signal
@@ -40,6 +41,7 @@ def main():
         importlib.import_module(name)
     torch = sys.modules["torch"]
     torch.set_num_threads(1)
+    multiprocessing.set_start_method("fork")  # any other would import this file again
     gc.freeze()
     waiting, running = sys.argv[1:], {}
     while waiting or running:
