@@ -9,7 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench import per_call, programs, traces
+from bench import per_call, programs, pytorch, traces
 from bench.figures import table
 from bench.running import Bench, Invalid
 
@@ -32,6 +32,9 @@ ROWS = {
         per_call.memory,
         programs.startup,
         programs.product,
+        pytorch.torch_ops,
+        pytorch.torch_model,
+        pytorch.torch_steps,
     ]
 }
 QUICK_SCALE, QUICK_ROUNDS = 0.1, 3
@@ -51,7 +54,7 @@ def parse_options():
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
-        epilog="rows:\n" + "\n".join(f"  {name:11}{row.__doc__}" for name, row in ROWS.items()),
+        epilog="rows:\n" + "\n".join(f"  {name:13}{row.__doc__}" for name, row in ROWS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("rows", nargs="*", metavar="ROW", help="what to measure (everything)")

@@ -1,0 +1,94 @@
+"""The PyTorch layer's cost to a whole process. $TORCH_PYTHON names another interpreter."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from bench.figures import MEGABYTES, PERCENT, SECONDS, Figure, Series, ratios
+from bench.running import expect, query, timed, whole_trace_totals
+from harness import DEVTRACE, environment, environment_with
+
+ROUNDS = 5
+# Python must be free to keep PyTorch's compiled modules, as it is for users.
+VARIABLES = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONHASHSEED": 0}
+
+
+def command(work, steps):
+    python = os.environ.get("TORCH_PYTHON") or environment("torch") / "bin/python"
+    return [python, Path(__file__).with_name("torch_work.py"), work, steps]
+
+
+def expect_whole_layer(trace):
+    whole_trace_totals(trace)
+    expect("notices", query(trace, "SELECT max(text) FROM notices"), None)
+    expect("watched processes", query(trace, "SELECT count(*) FROM facts WHERE key = 'torch'"), 1)
+
+
+def side_by_side(*commands):
+    """Runs them at once on one core, so that the machine's slow spells fall on all alike.
+
+    Gives the CPU seconds of each one's process tree, and of its loop.
+    """
+    one_core = ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
+    options = dict(
+        env=environment_with(VARIABLES), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
+    results = []
+    for process in [subprocess.Popen([*map(str, one_core + one)], **options) for one in commands]:
+        with process:
+            output = process.stdout.read().decode()
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+        expect(f"the status of a run that printed {output!r}", process.returncode, 0)
+        (printed,) = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
+        results.append((usage.ru_utime + usage.ru_stime, printed["loop_ns"] / 1e9))
+    return results
+
+
+def overhead(bench, key, work, steps, title, limit):
+    trace, program = bench.folder / "torch.db", command(work, bench.size(steps // 10) * 10)
+    timed(*command(work, 0), env=VARIABLES)
+
+    def pair():
+        results = side_by_side([DEVTRACE, "run", "-o", trace, "--", *program], program)
+        expect_whole_layer(trace)
+        return results
+
+    (pairs,) = bench.interleave(ROUNDS, pair)
+    for part, (suffix, words) in enumerate(
+        [("", "the whole process"), ("-loop", "the loop alone")]
+    ):
+        sides = [
+            Series([pair[side][part] for pair in pairs], SECONDS, name)
+            for side, name in enumerate(["traced", "untraced"])
+        ]
+        added = Series([100 * (ratio - 1) for ratio in ratios(*sides).samples], PERCENT)
+        text = f"CPU time added to {title}, {words}"
+        yield Figure(key + suffix, text, added, sides, limit=None if part else limit)
+
+
+def torch_ops(bench):
+    """A loop of small PyTorch operations, traced against untraced"""
+    yield from overhead(
+        bench, "torch_ops", "operations", 500_000, "small PyTorch operations", limit=8
+    )
+
+
+def torch_model(bench):
+    """Training a small transformer, traced against untraced"""
+    yield from overhead(
+        bench, "torch_model", "transformer", 200, "a small transformer's training", limit=2
+    )
+
+
+def torch_steps(bench):
+    """A traced PyTorch process's memory over many training steps"""
+    trace, steps = bench.folder / "torch.db", bench.size(10_000) * 10
+    run = timed(DEVTRACE, "run", "-o", trace, "--", *command("linear", steps), env=VARIABLES)
+    expect_whole_layer(trace)
+    counted = query(trace, "SELECT count(*) FROM notes WHERE what = 'progress'")
+    expect("steps in the trace", counted, steps + 1)
+    first, *_, last = (size / 1e6 for size in run.printed["resident"])
+    sides = [Series([first], MEGABYTES, "after a tenth"), Series([last], MEGABYTES, "at the end")]
+    work = f"growth of a traced PyTorch process over {steps:,} training steps"
+    yield Figure("torch_steps", work, Series([last - first], MEGABYTES), sides, limit=1)
