@@ -29,8 +29,10 @@ static int run_tables(const Machine *machine, TablePlan plan) {
   if (plan.folder && mkdir(plan.folder, ACCESSPERMS) != 0 && errno != EEXIST)
     return complain("cannot make %s: %s", plan.folder, strerror(errno));
   char *name = text_printable(machine->devices[0].name);
-  printf("devtrace %s on %s (sm_%u), with a driver for CUDA %s\n", DEVTRACE_VERSION, name,
-         machine->devices[0].arch, cuda_version_text(machine->driver).text);
+  char *arch = text_format(" (sm_%u)", machine->devices[0].arch);
+  printf("devtrace %s on %s%s, with a driver for CUDA %s\n", DEVTRACE_VERSION, name,
+         strstr(name, arch) ? "" : arch, cuda_version_text(machine->driver).text);
+  free(arch);
   free(name);
 
   size_t counts[GRADE_COUNT] = {0};
