@@ -12,6 +12,8 @@
 #include <stdio.h>
 
 #define LIBRARY "libunwind.so.8"
+// Other functions' frames hold AddressSanitizer's red zones.
+#define READS_FRAMES __attribute__((no_sanitize("address")))
 
 // How far below its frame pointer a realigned frame keeps its caller's stack pointer.
 enum { REALIGNED_WORDS = 8 };
@@ -59,8 +61,8 @@ static void *open_library(void) {
 // libunwind tests an address by writing it to a pipe that it keeps open. In a host that has closed
 // that pipe, it would read, write and close the host's own files. The host may use libunwind too,
 // and its walks stay as they were.
-__attribute__((no_sanitize("address"))) static int
-access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *word, int write, void *data) {
+READS_FRAMES static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *word,
+                                      int write, void *data) {
   if (!walking || write)
     return libunwinds_access(space, address, word, write, data);
   uint64_t last = address + sizeof *word - 1;
@@ -119,7 +121,7 @@ static void add_frame(Frames *frames, uint64_t address) {
     frames->addresses[frames->count++] = address;
 }
 
-static void add_witness(Proof *proof, uint64_t anchor, uint64_t slot, uint64_t value) {
+READS_FRAMES static void add_witness(Proof *proof, uint64_t anchor, uint64_t slot, uint64_t value) {
   if (slot < anchor || slot - anchor > UINT32_MAX || proof->count == UNWIND_WITNESSES ||
       *(const uint64_t *)slot != value)
     proof->sound = false;
@@ -130,7 +132,8 @@ static void add_witness(Proof *proof, uint64_t anchor, uint64_t slot, uint64_t v
 // With the same pc and stack pointer, a frame of fixed size has its return address in the same
 // slot. One of variable size is measured from its frame pointer, so that must match first; and one
 // that realigned the stack keeps its caller's stack pointer just below that.
-static void prove_step(Proof *proof, uint64_t anchor, const Frame *inner, const Frame *outer) {
+READS_FRAMES static void prove_step(Proof *proof, uint64_t anchor, const Frame *inner,
+                                    const Frame *outer) {
   if (outer->interrupted)
     proof->sound = false;
   if (proof->sound && inner->sp <= inner->fp && inner->fp < outer->sp) {
