@@ -20,6 +20,9 @@ static bool record_node(const Traced *call, uint64_t executable, uint64_t from, 
     report_unread();
     parameters.type = CU_GRAPH_NODE_TYPE_EMPTY;
   }
+  if (parameters.type == CU_GRAPH_NODE_TYPE_CONDITIONAL)
+    session_notice("a graph has conditional nodes, whose bodies are not checked at its replays",
+                   false);
   Traced note;
   traced_start_note(&note, call, OP_STREAM_WORK);
   note.draft.call.flags = flags;

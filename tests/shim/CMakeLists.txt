@@ -40,10 +40,14 @@ add_library(shim_stand_in MODULE stand_in.c)
 target_link_libraries(shim_stand_in PRIVATE sim)
 set_target_properties(shim_stand_in PROPERTIES C_VISIBILITY_PRESET default)
 
-add_library(shim_forwarder SHARED forwarder.c)
-target_link_libraries(shim_forwarder PRIVATE ${CMAKE_DL_LIBS})
-set_target_properties(shim_forwarder PROPERTIES OUTPUT_NAME cuda SOVERSION 1
-                      LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/forwarder")
+foreach(driver IN ITEMS forwarder conditional)
+  add_library(shim_${driver} SHARED forwarder.c)
+  target_link_libraries(shim_${driver} PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+  set_target_properties(shim_${driver} PROPERTIES OUTPUT_NAME cuda SOVERSION 1
+                        C_VISIBILITY_PRESET default
+                        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${driver}")
+endforeach()
+target_sources(shim_conditional PRIVATE conditional_nodes.c)
 
 # The scenarios of tests/faults, on a layer that drives the driver as cudart does.
 add_executable(scenarios_on_runtime runtime.c runtime_libraries.c $<TARGET_OBJECTS:scenarios>

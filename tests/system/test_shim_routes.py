@@ -95,3 +95,12 @@ def test_finding_another_tools_wrapper_by_name_loses_nothing(tmp_path):
     assert traced.process.stderr.count("the neighbour saw cuInit") == 1
     assert calls(traced) == [("cuInit", None, 0, 0)]
     assert traced.sql("SELECT text FROM notices") == []
+
+
+def test_a_trace_says_that_conditional_nodes_are_not_opened(tmp_path):
+    env = {"LD_LIBRARY_PATH": LIBRARIES / "conditional", "INNER_DRIVER": SIM / "libcuda.so.1"}
+    scene = "captured_work_becomes_nodes"
+    traced = trace(tmp_path, PROGRAMS / "shim_scenes", scene, sim=None, env=env)
+    assert traced.process.returncode == 0, traced.process.stderr
+    ((text,),) = traced.sql("SELECT text FROM notices")
+    assert "conditional nodes" in text
