@@ -49,8 +49,29 @@ bool changes_apply_values(const uint8_t *bytes, size_t size, uint64_t *values, s
   return true;
 }
 
+// Writes the digits so that they end at `end`, and returns their start.
+static char *put_digits_before(char *end, uint64_t number) {
+  do
+    *--end = (char)('0' + number % 10);
+  while (number /= 10);
+  return end;
+}
+
+// By hand, since printf would cost as much as all the rest of storing the event.
 static void put_move(Text *json, bool first, char what, size_t index, uint64_t distance) {
-  text_append(json, "%c\"%c%zu\":%lld", first ? '{' : ',', what, index, (long long)distance);
+  char member[sizeof "{\"a18446744073709551615\":-9223372036854775808"];
+  bool backwards = (int64_t)distance < 0;
+  char *end = member + sizeof member;
+  char *start = put_digits_before(end, backwards ? -distance : distance);
+  if (backwards)
+    *--start = '-';
+  *--start = ':';
+  *--start = '"';
+  start = put_digits_before(start, index);
+  *--start = what;
+  *--start = '"';
+  *--start = first ? '{' : ',';
+  text_append_bytes(json, start, end - start);
 }
 
 void changes_put_pointers(Text *json, const Pointer *before, const Pointer *after, size_t count) {

@@ -7,11 +7,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SHAPES_KEPT = 1 << 16, MOST_ITEMS = 4096, OBSERVED_EVERY = 1 << 16 };
+enum {
+  SHAPES_KEPT = 1 << 16,
+  SHAPES_AT_HAND = 1 << 12,
+  MOST_ITEMS = 4096,
+  OBSERVED_EVERY = 1 << 16
+};
 
 static void (*observe)(Store *store, uint64_t event);
 
 typedef struct {
+  int64_t id;
   uint32_t process;
   Call call;
   ARRAY(Pointer) pointers;
@@ -23,6 +29,7 @@ struct EventReader {
   Store *store;
   sqlite3_stmt *rows; // its own, so that several readers can be at work
   Map shapes;
+  const Shape *at_hand[SHAPES_AT_HAND]; // some of those, by the low bits of their ids
   Event event;
   uint64_t count;
   Pointer pointers[MOST_ITEMS];
@@ -72,6 +79,7 @@ static Shape *read_shape(Store *store, int64_t id) {
   if (!store_step(store, row))
     return NULL;
   Shape *shape = memory_new(sizeof *shape);
+  shape->id = id;
   shape->process = sqlite3_column_int(row, 0);
   shape->call =
       (Call){sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2), sqlite3_column_int(row, 3),
@@ -86,16 +94,25 @@ static Shape *read_shape(Store *store, int64_t id) {
   return NULL;
 }
 
-static const Shape *find_shape(EventReader *reader, int64_t id) {
+static const Shape *load_shape(EventReader *reader, int64_t id) {
   Shape *shape = map_get_number(&reader->shapes, id);
   if (shape)
     return shape;
-  if (map_count(&reader->shapes) == SHAPES_KEPT)
+  if (map_count(&reader->shapes) == SHAPES_KEPT) {
     map_clear(&reader->shapes, free_shape);
+    memset(reader->at_hand, 0, sizeof reader->at_hand);
+  }
   shape = read_shape(reader->store, id);
   if (shape)
     map_put_number(&reader->shapes, id, shape);
   return shape;
+}
+
+static const Shape *find_shape(EventReader *reader, int64_t id) {
+  const Shape **place = &reader->at_hand[(uint64_t)id % SHAPES_AT_HAND];
+  if (!*place || (*place)->id != id)
+    *place = load_shape(reader, id);
+  return *place;
 }
 
 enum { ID, SHAPE, TIME, DURATION, SCALARS, MOVED, TEXT };

@@ -160,6 +160,14 @@ TEST(stacks_share_their_callers_and_come_back_innermost_first) {
   store_close(store);
 }
 
+TEST(moves_are_json_at_both_extremes) {
+  const Pointer before[3] = {0}, after[] = {{INT64_MAX}, {0}, {1ULL << 63, 1ULL << 63}};
+  Text json = {0};
+  changes_put_pointers(&json, before, after, COUNT_OF(after));
+  assert_string_equal(json.data, "{\"a0\":9223372036854775807,\"b2\":-9223372036854775808}");
+  free(json.data);
+}
+
 TEST(damaged_changes_are_refused) {
   Pointer pointer = {0};
   uint64_t value = 0;
@@ -177,6 +185,7 @@ int main(void) {
       cmocka_unit_test(eviction_keeps_live_allocations_evidence_and_all_that_is_later),
       cmocka_unit_test(allocations_are_the_same_wherever_a_flush_falls),
       cmocka_unit_test(stacks_share_their_callers_and_come_back_innermost_first),
+      cmocka_unit_test(moves_are_json_at_both_extremes),
       cmocka_unit_test(damaged_changes_are_refused),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
