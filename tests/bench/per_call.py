@@ -97,7 +97,7 @@ def allocate(bench):
     load = Load("allocate", bench.size(1_000_000))
     on_host = replace(load, work="malloc")
     bare, traced, bare_host, heaptrack = bench.interleave(
-        7,
+        5,
         load.bare,
         lambda: load.traced(bench.folder / "allocate.db"),
         on_host.bare,

@@ -44,21 +44,36 @@ def size(bench):
     yield Figure("size", work, Series(sizes, " bytes"), limit=48, aim=24)
 
 
+def training(bench, rounds, *options):
+    return bench.interleave(
+        rounds,
+        lambda: traced_training(bench.folder / "train.db", *options)[0],
+        lambda: timed(TRAIN, *options, env=simulator(SPEC)),
+    )
+
+
+def sides(runs, clock):
+    return [
+        Series([getattr(run, clock) / 1e9 for run in each], SECONDS, name)
+        for name, each in zip(["traced", "untraced"], runs, strict=True)
+    ]
+
+
+def overhead(key, work, runs, clock):
+    both = sides(runs, clock)
+    added = Series([100 * (ratio - 1) for ratio in ratios(*both).samples], PERCENT)
+    return Figure(key, work, added, both, limit=3, aim=1)
+
+
 def train(bench):
     """train on the simulator, traced against untraced"""
-    options = ["--epochs", bench.size(10)]
-    bare, traced = bench.interleave(
-        11,
-        lambda: timed(TRAIN, *options, env=simulator(SPEC)),
-        lambda: traced_training(bench.folder / "train.db", *options)[0],
-    )
-    ours, theirs = (
-        Series([run.wall_ns / 1e9 for run in runs], SECONDS, name)
-        for name, runs in [("traced", traced), ("untraced", bare)]
-    )
-    added = Series([100 * (ratio - 1) for ratio in ratios(ours, theirs).samples], PERCENT)
+    runs = training(bench, 9, "--epochs", bench.size(10))
     work = "time added to `train` on the simulator by `devtrace run`"
-    yield Figure("train", work, added, [ours, theirs], limit=3, aim=1)
+    yield overhead("train", work, runs, "wall_ns")
+    yield overhead("train-cpu", "the same in CPU time, the recorder's included", runs, "cpu_ns")
+    traced, bare = sides(training(bench, 9, "--limit", 64), "wall_ns")
+    added = [1e3 * seconds for seconds in differences(traced.samples, bare.samples)]
+    yield Figure("train-fixed", "time added to a run of one step", Series(added, MILLISECONDS))
 
 
 def startup(bench):

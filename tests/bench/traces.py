@@ -23,7 +23,7 @@ def recorder(bench):
     def pace(name, times):
         return Series([load.count / time * 1e3 for time in times], " M/s", name)
 
-    traced, inserts = bench.interleave(7, lambda: load.traced(bench.folder / "pace.db"), insert)
+    traced, inserts = bench.interleave(5, lambda: load.traced(bench.folder / "pace.db"), insert)
     bounds = {"limit": 1, "aim": 2, "more_is_better": True}
     yield compared(
         "recorder",
@@ -85,7 +85,7 @@ def reanalyze(bench):
     """report --reanalyze on ten million events, and on one million"""
     (large, load), (small, tenth) = long_trace(bench, 10_000_000), long_trace(bench, 1_000_000)
     runs, short_runs = bench.interleave(
-        5,
+        3,
         lambda: reporting(bench, large, load, "--reanalyze"),
         lambda: reporting(bench, small, tenth, "--reanalyze"),
     )
