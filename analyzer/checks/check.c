@@ -3,11 +3,8 @@
 #include "analyzer/findings/finding.h"
 #include "base/text.h"
 
-#include <cuda.h>
 #include <signal.h>
 
-// Newer than the oldest headers that this builds with.
-enum { ERROR_CONTAINED = 226, ERROR_TENSOR_MEMORY_LEAK = 721 };
 // Shells and Python report a death by signal N as this plus N.
 enum { SIGNAL_EXIT_BASE = 128 };
 
@@ -61,27 +58,4 @@ bool scene_died(const Scene *scene) {
     return !comes_from_outside(status);
   return ending == ENDING_EXITED && status != 0 && status != SIGNAL_EXIT_BASE + SIGINT &&
          status != SIGNAL_EXIT_BASE + SIGTERM;
-}
-
-bool result_is_sticky(uint64_t result) {
-  switch (result) {
-  case CUDA_ERROR_ECC_UNCORRECTABLE:
-  case CUDA_ERROR_NVLINK_UNCORRECTABLE:
-  case ERROR_CONTAINED:
-  case CUDA_ERROR_ILLEGAL_ADDRESS:
-  case CUDA_ERROR_LAUNCH_TIMEOUT:
-  case CUDA_ERROR_ASSERT:
-  case CUDA_ERROR_HARDWARE_STACK_ERROR:
-  case CUDA_ERROR_ILLEGAL_INSTRUCTION:
-  case CUDA_ERROR_MISALIGNED_ADDRESS:
-  case CUDA_ERROR_INVALID_ADDRESS_SPACE:
-  case CUDA_ERROR_INVALID_PC:
-  case CUDA_ERROR_LAUNCH_FAILED:
-  case ERROR_TENSOR_MEMORY_LEAK:
-  case CUDA_ERROR_MPS_CLIENT_TERMINATED:
-  case CUDA_ERROR_EXTERNAL_DEVICE:
-    return true;
-  default:
-    return false;
-  }
 }

@@ -77,6 +77,3 @@ Keys scene_keys(Scene *scene, const char *kind);
 
 // At OP_EXIT: whether the process failed by itself, and was not stopped from outside.
 bool scene_died(const Scene *scene);
-
-// Errors after which a context does no more work.
-bool result_is_sticky(uint64_t result);

@@ -9,6 +9,7 @@
 #include "analyzer/findings/finding.h"
 #include "base/text.h"
 #include "trace/definition.h"
+#include "trace/result.h"
 
 #include <cuda.h>
 #include <inttypes.h>

@@ -1,6 +1,7 @@
 #include "analyzer/checks/locate.h"
 
 #include "analyzer/checks/suspicion.h"
+#include "trace/result.h"
 
 #include <stdlib.h>
 

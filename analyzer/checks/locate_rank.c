@@ -4,6 +4,7 @@
 
 #include "analyzer/checks/suspicion.h"
 #include "analyzer/checks/vendor.h"
+#include "trace/result.h"
 
 #include <cuda.h>
 #include <devtrace.h>

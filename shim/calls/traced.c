@@ -2,6 +2,7 @@
 
 #include "shim/handles/capture.h"
 #include "shim/session/session.h"
+#include "trace/result.h"
 
 void traced_set_stream(Traced *call, uint64_t handle) {
   if (!handle)
@@ -31,7 +32,7 @@ void traced_record(Traced *call) {
     return;
   }
   bool first_fault =
-      !succeeded(call) && locate_is_sticky(draft->call.result) && locate_fault(call->context);
+      !succeeded(call) && result_is_sticky(draft->call.result) && locate_fault(call->context);
   record_return(draft);
   if (first_fault)
     session_settle();

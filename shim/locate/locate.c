@@ -7,6 +7,7 @@
 #include "shim/lookup/driver.h"
 #include "shim/session/session.h"
 #include "shim/session/settings.h"
+#include "trace/result.h"
 
 #include <pthread.h>
 
@@ -66,7 +67,7 @@ static uint64_t watch_by_waiting(Stream *stream) {
   }
   if (result == CUDA_SUCCESS)
     return WATCH_COMPLETED;
-  return locate_is_sticky(result) ? result : WATCH_NONE;
+  return result_is_sticky(result) ? result : WATCH_NONE;
 }
 
 uint64_t locate_watch(const Vigil *vigil) {
@@ -79,28 +80,6 @@ void locate_end(Vigil *vigil) {
   if (vigil->marker)
     marker_unlock(vigil->marker);
   *vigil = (Vigil){0};
-}
-
-bool locate_is_sticky(int result) {
-  enum { CONTAINED = 226, TENSOR_MEMORY_LEAK = 721 }; // newer than some headers
-  switch (result) {
-  case CUDA_ERROR_ECC_UNCORRECTABLE:
-  case CUDA_ERROR_NVLINK_UNCORRECTABLE:
-  case CONTAINED:
-  case CUDA_ERROR_ILLEGAL_ADDRESS:
-  case CUDA_ERROR_LAUNCH_TIMEOUT:
-  case CUDA_ERROR_ASSERT:
-  case CUDA_ERROR_HARDWARE_STACK_ERROR:
-  case CUDA_ERROR_ILLEGAL_INSTRUCTION:
-  case CUDA_ERROR_MISALIGNED_ADDRESS:
-  case CUDA_ERROR_INVALID_ADDRESS_SPACE:
-  case CUDA_ERROR_INVALID_PC:
-  case CUDA_ERROR_LAUNCH_FAILED:
-  case TENSOR_MEMORY_LEAK:
-    return true;
-  default:
-    return false;
-  }
 }
 
 bool locate_fault(Context *context) {

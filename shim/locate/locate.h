@@ -22,8 +22,6 @@ uint64_t locate_watch(const Vigil *vigil);
 // After the launch is recorded, or as soon as it has failed.
 void locate_end(Vigil *vigil);
 
-// Whether the result is one that poisons its context.
-bool locate_is_sticky(int result);
 // Before the event of a sticky error is recorded. Journals the markers and CUPTI's records, or
 // waits for the thread that does. True for the context's first, after whose event the caller
 // settles the session.

@@ -7,6 +7,7 @@
 #include "shim/support/lock.h"
 #include "shim/support/thread.h"
 #include "shim/x86_64/machine.h"
+#include "trace/result.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -178,7 +179,7 @@ bool marker_write(Marker *marker, Stream *stream) {
     return false;
   CUdeviceptr slot = page->device_address + (marker - page->markers) * sizeof(uint32_t);
   CUresult result = DRIVER(stream_write, (CUstream)stream->handle, slot, marker->written + 1, 0);
-  if (result != CUDA_SUCCESS && !locate_is_sticky(result)) {
+  if (result != CUDA_SUCCESS && !result_is_sticky(result)) {
     stream->unwatched = true;
     return false;
   }

@@ -1,1 +1,1 @@
-devtrace_unit_tests(store journal_reader)
+devtrace_unit_tests(store journal_reader cuda_headers)
