@@ -142,8 +142,19 @@ static void append_gpu_work(Text *text, const Event *note, const Kernel *kernel)
     append_gpu_times(next_item(text), (GpuTimes){1, state == GPU_ENDED, start, end});
 }
 
-char *event_text(Store *store, const Event *event) {
+// A buffer's name is given whole, since `devtrace pointer` takes it. Of a log, the start will do.
+static void append_quoted(Text *text, const Event *event) {
   enum { LONGEST_TEXT = 160 };
+  size_t whole = strlen(event->text), shown = whole;
+  if (event->call.operation != OP_NAME) {
+    shown = strcspn(event->text, "\n");
+    shown = shown < LONGEST_TEXT ? shown : LONGEST_TEXT;
+  }
+  if (whole)
+    text_append(next_item(text), "\"%.*s\"%s", (int)shown, event->text, shown < whole ? "..." : "");
+}
+
+char *event_text(Store *store, const Event *event) {
   const Call *call = &event->call;
   Text text = {0};
   text_append(&text, "%s(", event_text_name(store, event));
@@ -157,10 +168,7 @@ char *event_text(Store *store, const Event *event) {
     text_append(next_item(&text), "per-thread stream");
   else if (call->stream > STREAM_PER_THREAD)
     text_append(next_item(&text), "stream 0x%" PRIx64, call->stream);
-  size_t line = strcspn(event->text, "\n");
-  if (line)
-    text_append(next_item(&text), "\"%.*s\"", line < LONGEST_TEXT ? (int)line : LONGEST_TEXT,
-                event->text);
+  append_quoted(&text, event);
   text_append(&text, ")%s", call->flags & CALL_DEFERRED ? " as a graph's node" : "");
   if (call->flags & CALL_UNRETURNED)
     text_append(&text, " never returned");

@@ -61,11 +61,13 @@ def test_no_input_breaks_the_parser(tmp_path, name):
     runs, seeds = TARGETS[name]
     corpus = tmp_path / "corpus"
     corpus.mkdir()
-    for number, seed in enumerate(seeds(tmp_path)):
+    given = seeds(tmp_path)
+    for number, seed in enumerate(given):
         (corpus / str(number)).write_bytes(seed)
     seconds = os.environ.get("FUZZ_SECONDS")
     effort = [f"-max_total_time={seconds}"] if seconds else ["-seed=1", f"-runs={runs}"]
     options = [*effort, "-timeout=60", f"-artifact_prefix={FUZZERS}/{name}-"]
     done = run(FUZZERS / f"fuzz_{name}", *options, corpus, env={"TMPDIR": tmp_path}, timeout=None)
     assert done.returncode == 0, done.stderr[-6000:]
-    assert len(os.listdir(corpus)) > 20, "the search found too few new paths to mean anything"
+    found = len(os.listdir(corpus)) - len(given)
+    assert found >= 10, "the search found too few new paths to mean anything"

@@ -46,7 +46,7 @@ typedef struct {
 
 const char *catalog_api(Store *store, uint32_t api);
 Stack catalog_stack(Store *store, uint32_t stack);
-const Kernel *catalog_kernel(Store *store, uint32_t kernel);
+const Kernel *catalog_kernel(Store *store, uint32_t id);
 const Device *catalog_device(Store *store, uint32_t process, int ordinal);
 Process catalog_process(Store *store, uint32_t process);
 

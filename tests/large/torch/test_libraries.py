@@ -5,7 +5,7 @@ import textwrap
 import pytest
 
 SHARED_IMPORTS = """
-    timm torch_geometric.nn transformers.models.bert.modeling_bert
+    jit_script timm torch_geometric.nn transformers.models.bert.modeling_bert
     transformers.models.clip.modeling_clip diffusers.pipelines.controlnet.pipeline_controlnet
 """
 

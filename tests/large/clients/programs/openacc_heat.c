@@ -1,5 +1,4 @@
 // Spreads heat along a rod with OpenACC, and checks the result against the same loops on the host.
-#include <openacc.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -38,7 +37,6 @@ static void cool_in_place(double *rod) {
 
 int main(int count, char **arguments) {
   static double expected[CELLS], found[CELLS];
-  acc_init(acc_device_nvidia);
   int wrong = simulate(expected, 0) != simulate(found, 1);
   for (int cell = 0; cell < CELLS; cell++)
     wrong |= expected[cell] != found[cell];
