@@ -58,17 +58,23 @@ static const char *package_of(const json_t *frame) {
   return found ? strchr(found, '/') + 1 : NULL;
 }
 
-// Names the outermost package among the frames, or else the outermost library's file.
+// Names the first two packages from the outside in, or else the outermost library's file.
 static void write_fold(FILE *out, const json_t *frames, size_t start, size_t end,
                        const Style *style) {
-  const char *name = NULL;
-  for (size_t i = end; i > start && !name; i--)
-    name = package_of(json_array_get(frames, i - 1));
+  const char *name = NULL, *second = NULL;
+  for (size_t i = end; i > start && !second; i--) {
+    const char *package = package_of(json_array_get(frames, i - 1));
+    if (!name)
+      name = package;
+    else if (package && strncmp(package, name, strcspn(name, "/") + 1) != 0)
+      second = package;
+  }
   if (!name)
     name = basename(finding_text(json_array_get(frames, end - 1), "module"));
-  style_print(out, style, PAINT_DIM, "    (%zu frame%s in %.*s)", end - start,
-              text_plural(end - start), *name ? (int)strcspn(name, "/") : INT_MAX,
-              *name ? name : "libraries");
+  name = *name ? name : "libraries";
+  style_print(out, style, PAINT_DIM, "    (%zu frame%s in %.*s%s%.*s)", end - start,
+              text_plural(end - start), (int)strcspn(name, "/"), name, second ? " and " : "",
+              second ? (int)strcspn(second, "/") : 0, second ? second : "");
   fputc('\n', out);
 }
 

@@ -30,6 +30,19 @@ def _operand(value: object, refusal: Refusal, index: Names) -> Operand:
     return Operand(value, index.paths(viewed), True, births.of(viewed))
 
 
+def _probable_source(odd: Operand, aspect: str, refusal: Refusal, index: Names) -> Operand | None:
+    """What the user passed in, when the odd operand is a temporary of that same library call."""
+    if odd.paths or stacks.user_frame(odd.birth.created) != stacks.user_frame(refusal.stack):
+        return None
+    alike = (
+        _operand(tensor, refusal, index)
+        for tensor in index.passed_to_library()
+        if culprit.trait_of(tensor, aspect) == odd.trait(aspect)
+        and not tensors.is_host_scalar(tensor)
+    )
+    return next(alike, None)
+
+
 def _label(operand: Operand, index: Names) -> str:
     if not operand.paths:
         return (
@@ -134,6 +147,12 @@ def finding(aspect: str, message: str, refusal: Refusal) -> Finding:
     origin = None
     if verdict.odd:
         odd = verdict.odd[0]
+        if source := _probable_source(odd, aspect, refusal, index):
+            odd, found["confidence"] = source, "likely"
+            details.append(
+                f"the library made the odd one out, probably from {_label(source, index)}, which "
+                f"was passed to it and is {_being(aspect, source.trait(aspect))} too"
+            )
         name = index.spell(odd.paths[0]) if odd.paths else _label(odd, index)
         actual = odd.trait(aspect)
         summary += f": {name} is {_being(aspect, actual)}, not {_being(aspect, verdict.expected)}"

@@ -2,6 +2,7 @@
 
 import collections
 from collections.abc import Iterator
+from itertools import takewhile
 from types import FrameType
 from typing import NamedTuple
 
@@ -119,6 +120,17 @@ class Names:
         storage = storage_of(value)
         tensors = (other for other in self.objects() if is_tensor(other) and other is not value)
         return next((other for other in tensors if storage and storage_of(other) == storage), None)
+
+    def passed_to_library(self) -> list[object]:
+        """The named tensors that the user's innermost frame gave to the library that it called."""
+        inside = list(takewhile(lambda f: stacks.is_library(f.f_code.co_filename), self._frames))
+        found = []
+        for variable in _variables(inside[-1], with_globals=False) if inside else ():
+            if is_tensor(variable.value):
+                found.append(variable.value)
+            elif variable.step != "self":
+                found += [way[-1].value for way in tensors_under((variable,)) if not _is_owned(way)]
+        return [tensor for tensor in found if self._own_paths(tensor)]
 
     def objects(self) -> Iterator[object]:
         return (edges[0].part.value for edges in self._edges.values())

@@ -4,7 +4,8 @@ import functools
 import linecache
 import os
 import re
-from types import FrameType
+import sys
+from types import FrameType, ModuleType
 from typing import NamedTuple
 
 from . import native
@@ -17,10 +18,21 @@ LIBRARY_MARKS = ("/site-packages/", "/dist-packages/", "/torchinductor_")
 TYPED_IN = ("<stdin", "<string>", "<ipython-input", "<python-input", "<console>")
 
 
+def _is_installed(file: str) -> bool:
+    return file.startswith(LIBRARY_FOLDERS) or any(mark in file for mark in LIBRARY_MARKS)
+
+
+def _is_generated(file: str) -> bool:
+    """Code that a package wrote to a temporary file named after one of its own modules."""
+    package, *rest = os.path.basename(file).split(".")
+    module = sys.modules.get(package) if len(rest) > 1 else None
+    return type(module) is ModuleType and _is_installed(vars(module).get("__file__") or "")
+
+
 def is_library(file: str) -> bool:
     if not file or file.startswith("<"):
         return not file.startswith(TYPED_IN)
-    return file.startswith(LIBRARY_FOLDERS) or any(mark in file for mark in LIBRARY_MARKS)
+    return _is_installed(file) or _is_generated(file)
 
 
 class Frame(NamedTuple):

@@ -20,7 +20,7 @@ CLASSIFIER = story(
     """
     import timm
     model = timm.create_model("test_resnet", num_classes=10).to(DEV)
-    model.reset_classifier(3)  # born
+    model.fc = nn.Linear(model.num_features, 3)  # born
     CHOICE
     optimizer = torch.optim.AdamW(model.parameters())
     images, labels = torch.randn(2, 3, 32, 32).to(DEV), torch.tensor([0, 2]).to(DEV)
@@ -59,15 +59,15 @@ DIFFUSION = story(
         text_encoder=None, tokenizer=None, safety_checker=None, feature_extractor=None,
         requires_safety_checker=False,
     ).to(DEV)
-    swapped = diffusers.ControlNetModel(**control)  # born
-    pipe.controlnet = CHOICE
+    pipe.controlnet = diffusers.ControlNetModel(**control)  # born
+    CHOICE
     request = dict(prompt_embeds=torch.randn(1, 3, 8).to(DEV), image=torch.rand(1, 3, 8, 8),
                    guidance_scale=1, num_inference_steps=1, output_type="latent")
     pipe(**request)  # fails
     """,
-    right="swapped.to(DEV)",
-    device="swapped",
-    dtype="swapped.to(DEV, torch.float64)",
+    right="pipe.controlnet.to(DEV)",
+    device="",
+    dtype="pipe.controlnet.to(DEV, torch.float64)",
 )
 
 
@@ -111,7 +111,8 @@ def test_pytorch_geometric_is_clean(run):
 
 @GRAPHS["wrong"]
 def test_pytorch_geometric_with_a_batch_moved_in_part(run):
-    run.check("batch.edge_index", actual="cpu", expected="spare:0")
+    run.check("batch.edge_index", actual="cpu", expected="spare:0", confidence="likely")
+    assert "probably from batch.edge_index, which was passed to it" in run.details
     assert "batch.batch" in run.finding["left_behind"]
 
 

@@ -9,6 +9,7 @@
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
 #include <ATen/ops/convolution.h>
+#include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/unfold_native.h>
 #include <ATen/ops/view_native.h>
@@ -162,6 +163,19 @@ Tensor convolve(const Tensor &input, const Tensor &weight, const optional<Tensor
       .to(input.device());
 }
 
+std::tuple<Tensor, Tensor, Tensor> convolve_backward(const Tensor &gradient, const Tensor &input,
+                                                     const Tensor &weight, at::IntArrayRef stride,
+                                                     at::IntArrayRef padding,
+                                                     at::IntArrayRef dilation, bool transposed,
+                                                     at::IntArrayRef output_padding, int64_t groups,
+                                                     std::array<bool, 3> wanted) {
+  auto [of_input, of_weight, of_bias] = at::convolution_backward(
+      on_host(gradient), on_host(input), on_host(weight), gradient.sizes().slice(1, 1), stride,
+      padding, dilation, transposed, output_padding, groups, wanted);
+  auto back = [&](const Tensor &one) { return one.defined() ? one.to(input.device()) : one; };
+  return {back(of_input), back(of_weight), back(of_bias)};
+}
+
 struct SpareGenerator : c10::GeneratorImpl {
   static c10::DeviceType device_type() {
     return kind;
@@ -218,6 +232,7 @@ TORCH_LIBRARY_IMPL(aten, PrivateUse1, library) {
   library.impl("_copy_from", copy);
   library.impl("_copy_from_and_resize", resize_and_copy);
   library.impl("convolution_overrideable", convolve);
+  library.impl("convolution_backward_overrideable", convolve_backward);
   library.impl("as_strided", at::native::as_strided_tensorimpl);
   library.impl("unfold", at::native::unfold);
   library.impl("view", at::native::view);
