@@ -45,6 +45,8 @@ static MarkerPage *take_page(Context *context) {
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED)
     return NULL;
+  // Before Linux 5.12, a write after a fork could leave us a copy that the GPU never sees.
+  (void)madvise(memory, MACHINE_PAGE, MADV_DONTFORK);
   MarkerPage *page = (MarkerPage *)(memory + MACHINE_PAGE);
   page->seen = (volatile uint32_t *)memory;
   page->context = context;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from workload import (
     WORKLOAD,
     both_ways,
     memsets_in,
+    program_of,
     rank_on_host,
     result_in,
     running,
@@ -163,3 +165,12 @@ def test_as_pid_1_run_reaps_orphans_forwards_sigterm_and_finishes(tmp_path):
         assert outer.wait(60) == 128 + signal.SIGTERM
     assert os.listdir(tmp_path) == ["trace.db"]
     assert memsets_in(result_in(tmp_path)) == 9
+
+
+@pytest.mark.parametrize(("method", "pages"), [("markers", 1), ("window", 0)])
+def test_the_page_that_the_gpu_writes_markers_to_is_kept_from_forks(tmp_path, method, pages):
+    with running(tmp_path, "start say=ready await", options=["--locate", method]) as process:
+        process.stdout.readline()
+        maps = Path(f"/proc/{program_of(process, bare=False)}/smaps").read_text()
+    anonymous = re.findall(r" 00:00 0 *\nSize: +4 kB\n(?:.*\n)*?VmFlags:(.*)", maps)
+    assert sum("dc" in flags.split() for flags in anonymous) == pages
