@@ -2,7 +2,12 @@
 # Gives the target `cuda_headers` and the function `devtrace_nvcc`.
 
 find_program(DEVTRACE_NVCC nvcc REQUIRED)
-file(REAL_PATH "${DEVTRACE_NVCC}" nvcc_file)
+# What is on PATH may be a script that runs the compiler, so ask the compiler where it is.
+execute_process(COMMAND "${DEVTRACE_NVCC}" --dryrun -E -x cu /dev/null ERROR_VARIABLE nvcc_plan)
+if(NOT nvcc_plan MATCHES "_HERE_=([^\n]+)")
+  message(FATAL_ERROR "${DEVTRACE_NVCC} does not work: ${nvcc_plan}")
+endif()
+file(REAL_PATH "${CMAKE_MATCH_1}/nvcc" nvcc_file)
 cmake_path(GET nvcc_file PARENT_PATH nvcc_folder)
 find_path(DEVTRACE_CUDA_INCLUDE cuda.h HINTS "${nvcc_folder}/../include" REQUIRED)
 

@@ -46,6 +46,11 @@ need_listed_packages() {
   ((${#names[@]} == 0)) || need_packages "${names[@]}"
 }
 
+# working_nvcc: prints the path of nvcc, unless there is none or its toolkit has gone.
+working_nvcc() {
+  nvcc --version >/dev/null 2>&1 && command -v nvcc
+}
+
 # nvcc_from_wheels FOLDER: unpacks NVIDIA's wheels there if need be, and prints the path of nvcc.
 nvcc_from_wheels() {
   local wheels=$1 python=python3 list=$root/scripts/lib/cuda-wheels.txt
