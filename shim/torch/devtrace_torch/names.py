@@ -157,6 +157,7 @@ def tensors_under(path: Path, registered_only: bool = False) -> list[Path]:
     queue = collections.deque([path])
     while queue and len(seen) < MOST_OBJECTS:
         way = queue.popleft()
+        members = []
         for part in parts_of(way[-1].value):
             if id(part.value) in seen or (registered_only and part.link is not Link.REGISTERED):
                 continue
@@ -164,7 +165,8 @@ def tensors_under(path: Path, registered_only: bool = False) -> list[Path]:
             if is_tensor(part.value):
                 found.append((*way, part))
             elif part.link is Link.REGISTERED:
-                queue.appendleft((*way, part))
+                members.append((*way, part))
             else:
                 queue.append((*way, part))
+        queue.extendleft(reversed(members))
     return found

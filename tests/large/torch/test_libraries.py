@@ -79,7 +79,7 @@ def test_diffusers_is_clean(run):
 @DIFFUSION["device"]
 def test_diffusers_with_a_controlnet_left_on_the_cpu(run):
     run.check("pipe.controlnet.time_embedding.linear_1.weight", actual="cpu", expected="spare:0")
-    assert "pipe.controlnet.conv_in.weight" in run.finding["left_behind"]
+    assert run.finding["left_behind"][0] == "pipe.controlnet.conv_in.weight"
     assert run.finding["advice"] == 'call pipe.controlnet.to("spare:0")'
 
 
