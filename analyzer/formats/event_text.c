@@ -142,6 +142,14 @@ static void append_gpu_work(Text *text, const Event *note, const Kernel *kernel)
     append_gpu_times(next_item(text), (GpuTimes){1, state == GPU_ENDED, start, end});
 }
 
+// The note is JSON, in one of the forms that checks/layer_finding.c lists.
+static void append_layer_note(Text *text, const Event *event) {
+  json_t *note = json_loads(event->text, 0, NULL);
+  const char *summary = finding_text(note, "summary"), *outcome = finding_text(note, "outcome");
+  text_append(next_item(text), "%s", *summary ? summary : *outcome ? outcome : "repeated");
+  json_decref(note);
+}
+
 // A buffer's name is given whole, since `devtrace pointer` takes it. Of a log, the start will do.
 static void append_quoted(Text *text, const Event *event) {
   enum { LONGEST_TEXT = 160 };
@@ -168,7 +176,10 @@ char *event_text(Store *store, const Event *event) {
     text_append(next_item(&text), "per-thread stream");
   else if (call->stream > STREAM_PER_THREAD)
     text_append(next_item(&text), "stream 0x%" PRIx64, call->stream);
-  append_quoted(&text, event);
+  if (call->operation == OP_FINDING)
+    append_layer_note(&text, event);
+  else
+    append_quoted(&text, event);
   text_append(&text, ")%s", call->flags & CALL_DEFERRED ? " as a graph's node" : "");
   if (call->flags & CALL_UNRETURNED)
     text_append(&text, " never returned");

@@ -70,7 +70,7 @@ def test_a_server_whose_main_thread_is_blocked_warns_at_once(python, variables, 
     assert [(one["severity"], one["count"]) for one in traced.findings] == [("warning", 3)]
 
 
-def test_a_bare_preload_explains_the_error_even_in_isolated_mode(launch):
+def test_a_bare_preload_explains_the_error_even_in_isolated_mode(launch, tmp_path):
     run = launch(
         """
         import torch
@@ -85,6 +85,8 @@ def test_a_bare_preload_explains_the_error_even_in_isolated_mode(launch):
     assert (run.status, run.report["verdict"]) == (1, "errors")
     assert "SUMMARY: 1 error" in run.output
     assert run.report["devices"] == ["cpu"]
+    listed = harness.run(harness.DEVTRACE, "events", "--notes", tmp_path / "trace.db").stdout
+    assert f"finding({run.finding['summary']})" in listed and "finding(died)" in listed
 
 
 def test_results_and_messages_are_those_of_an_untraced_run(launch, python, variables):
