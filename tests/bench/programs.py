@@ -16,19 +16,23 @@ from bench.figures import (
     differences,
     ratios,
 )
-from bench.running import expect, timed, whole_trace_totals
+from bench.running import expect, side_by_side, timed, whole_trace_totals
 from harness import DEVTRACE, PROGRAMS, SHIM, TRAIN, environment_with, simulator
 
 SPEC = "stats=1"
 
 
-def traced_training(trace, *options):
-    trace.unlink(missing_ok=True)
-    result = timed(DEVTRACE, "run", "-o", trace, f"--sim={SPEC}", "--", TRAIN, *options)
+def checked_totals(trace, result):
     totals = whole_trace_totals(trace)
     launches = int(re.search(r"launch_calls=(\d+)", result.errors)[1])
     expect("launches of train, against the simulator's count", totals["launches"], launches)
-    return result, totals
+    return totals
+
+
+def traced_training(trace, *options):
+    trace.unlink(missing_ok=True)
+    result = timed(DEVTRACE, "run", "-o", trace, f"--sim={SPEC}", "--", TRAIN, *options)
+    return result, checked_totals(trace, result)
 
 
 def size(bench):
@@ -52,6 +56,20 @@ def training(bench, rounds, *options):
     )
 
 
+def training_on_one_core(bench, rounds, *options):
+    trace = bench.folder / "train.db"
+
+    def pair():
+        trace.unlink(missing_ok=True)
+        traced = [DEVTRACE, "run", "-o", trace, "--", TRAIN, *options]
+        results = side_by_side(traced, [TRAIN, *options], env=simulator(SPEC))
+        checked_totals(trace, results[0])
+        return results
+
+    (pairs,) = bench.interleave(rounds, pair)
+    return list(zip(*pairs, strict=True))
+
+
 def sides(runs, clock):
     return [
         Series([getattr(run, clock) / 1e9 for run in each], SECONDS, name)
@@ -70,6 +88,7 @@ def train(bench):
     runs = training(bench, 9, "--epochs", bench.size(10))
     work = "time added to `train` on the simulator by `devtrace run`"
     yield overhead("train", work, runs, "wall_ns")
+    runs = training_on_one_core(bench, 9, "--epochs", bench.size(10))
     yield overhead("train-cpu", "the same in CPU time, the recorder's included", runs, "cpu_ns")
     traced, bare = sides(training(bench, 9, "--limit", 64), "wall_ns")
     added = [1e3 * seconds for seconds in differences(traced.samples, bare.samples)]

@@ -1,13 +1,11 @@
 """The PyTorch layer's cost to a whole process. $TORCH_PYTHON names another interpreter."""
 
-import json
 import os
-import subprocess
 from pathlib import Path
 
 from bench.figures import MEGABYTES, PERCENT, SECONDS, Figure, Series, ratios
-from bench.running import expect, query, timed, whole_trace_totals
-from harness import DEVTRACE, environment, environment_with
+from bench.running import expect, query, side_by_side, timed, whole_trace_totals
+from harness import DEVTRACE, environment
 
 ROUNDS = 5
 # Python must be free to keep PyTorch's compiled modules, as it is for users.
@@ -25,34 +23,15 @@ def expect_whole_layer(trace):
     expect("watched processes", query(trace, "SELECT count(*) FROM facts WHERE key = 'torch'"), 1)
 
 
-def side_by_side(*commands):
-    """Runs them at once on one core, so that the machine's slow spells fall on all alike.
-
-    Gives the CPU seconds of each one's process tree, and of its loop.
-    """
-    one_core = ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
-    options = dict(
-        env=environment_with(VARIABLES), stdout=subprocess.PIPE, stderr=subprocess.STDOUT
-    )
-    results = []
-    for process in [subprocess.Popen([*map(str, one_core + one)], **options) for one in commands]:
-        with process:
-            output = process.stdout.read().decode()
-            _, process.returncode, usage = os.wait4(process.pid, 0)
-        expect(f"the status of a run that printed {output!r}", process.returncode, 0)
-        (printed,) = (json.loads(line) for line in output.splitlines() if line.startswith("{"))
-        results.append((usage.ru_utime + usage.ru_stime, printed["loop_ns"] / 1e9))
-    return results
-
-
 def overhead(bench, key, work, steps, title, limit):
     trace, program = bench.folder / "torch.db", command(work, bench.size(steps // 10) * 10)
     timed(*command(work, 0), env=VARIABLES)
 
     def pair():
-        results = side_by_side([DEVTRACE, "run", "-o", trace, "--", *program], program)
+        traced = [DEVTRACE, "run", "-o", trace, "--", *program]
+        results = side_by_side(traced, program, env=VARIABLES)
         expect_whole_layer(trace)
-        return results
+        return [(one.cpu_ns / 1e9, one.printed["loop_ns"] / 1e9) for one in results]
 
     (pairs,) = bench.interleave(ROUNDS, pair)
     for part, (suffix, words) in enumerate(
@@ -83,12 +62,13 @@ def torch_model(bench):
 
 def torch_steps(bench):
     """A traced PyTorch process's memory over many training steps"""
-    trace, steps = bench.folder / "torch.db", bench.size(10_000) * 10
+    trace, steps = bench.folder / "torch.db", bench.size(20_000) * 10
     run = timed(DEVTRACE, "run", "-o", trace, "--", *command("linear", steps), env=VARIABLES)
     expect_whole_layer(trace)
     counted = query(trace, "SELECT count(*) FROM notes WHERE what = 'progress'")
     expect("steps in the trace", counted, steps + 1)
-    first, *_, last = (size / 1e6 for size in run.printed["resident"])
-    sides = [Series([first], MEGABYTES, "after a tenth"), Series([last], MEGABYTES, "at the end")]
-    work = f"growth of a traced PyTorch process over {steps:,} training steps"
+    # From half way, by when every page of the ring has been written once.
+    first, last = (size / 1e6 for size in run.printed["resident"][4::5])
+    sides = [Series([first], MEGABYTES, "before"), Series([last], MEGABYTES, "after")]
+    work = f"growth of a traced PyTorch process over {steps // 2:,} training steps"
     yield Figure("torch_steps", work, Series([last - first], MEGABYTES), sides, limit=1)

@@ -1,14 +1,16 @@
 """Running and timing the benchmark's programs, and checking that their traces are whole."""
 
 import json
+import os
 import resource
 import sqlite3
+import subprocess
 import time
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import DEVTRACE, PROGRAMS, run
+from harness import DEVTRACE, PROGRAMS, environment_with, run
 
 CALLS = PROGRAMS / "bench_calls"
 HOT_BUFFERS = 100
@@ -52,6 +54,21 @@ def timed(*command, env=None, status=0):
         words = " ".join(map(str, command))
         raise Invalid(f"`{words}` gave status {process.returncode}:\n{process.stderr}")
     return Timed(process.stdout, process.stderr, wall, children_cpu_ns() - cpu)
+
+
+def side_by_side(*commands, env):
+    """Runs them at once on one core, so that the machine's slow spells fall on all alike."""
+    one_core = ["taskset", "--cpu-list", max(os.sched_getaffinity(0))]
+    options = dict(env=environment_with(env), stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    start, results = time.perf_counter_ns(), []
+    for process in [subprocess.Popen([*map(str, one_core + one)], **options) for one in commands]:
+        with process:
+            output = process.stdout.read().decode()
+            _, process.returncode, usage = os.wait4(process.pid, 0)
+        expect(f"the status of a run that printed {output!r}", process.returncode, 0)
+        cpu_ns = (usage.ru_utime + usage.ru_stime) * 1e9
+        results.append(Timed(output, output, time.perf_counter_ns() - start, cpu_ns))
+    return results
 
 
 @dataclass
