@@ -12,7 +12,8 @@ enum {
 typedef enum {
   IMAGE_USE_UNKNOWN,
   IMAGE_USE_POINTER,
-  IMAGE_USE_INTEGER, // no address: a count, an offset, a float
+  IMAGE_USE_INTEGER, // no address: a count, an offset
+  IMAGE_USE_FLOAT,   // declared as .f32 or .f64
 } ImageUse;
 
 typedef struct {

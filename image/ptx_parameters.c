@@ -27,7 +27,7 @@ static void read_modifier(PtxReader *reader, PtxToken modifier, Declaration *dec
     declaration->count = -1; // the text does not give their layout
   } else if (bits > 0) {
     declaration->element_size = bits / 8 * (ptx_is(modifier, ".f16x2") ? 2 : 1);
-    declaration->is_float = modifier.text[1] == 'f';
+    declaration->is_float = ptx_is(modifier, ".f32") || ptx_is(modifier, ".f64");
   }
 }
 
@@ -53,7 +53,9 @@ static bool read_declaration(PtxReader *reader, Declaration *declaration) {
 static ImageUse declared_use(const Declaration *declaration) {
   if (declaration->is_array)
     return IMAGE_USE_UNKNOWN;
-  if (declaration->is_float || declaration->element_size < POINTER_SIZE)
+  if (declaration->is_float)
+    return IMAGE_USE_FLOAT;
+  if (declaration->element_size < POINTER_SIZE)
     return IMAGE_USE_INTEGER;
   return declaration->is_pointer ? IMAGE_USE_POINTER : IMAGE_USE_UNKNOWN;
 }

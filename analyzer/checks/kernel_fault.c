@@ -169,6 +169,20 @@ static void tell_untraced(Scene *scene, json_t *draft) {
                  catalog_kernel(scene->store, streams->untraced_running)->name);
 }
 
+// A pointer that leads nowhere is a likelier cause than an index. NULL if there is none.
+static const char *wild_pointer_advice(Scene *scene, const Work *launch) {
+  for (size_t i = 0; i < launch->operand_count; i++) {
+    const Operand *operand = &launch->operands[i];
+    if (operand->pointer.role == ROLE_ARGUMENT && operand->pointer.kind == POINTER_UNKNOWN)
+      return scene_text(scene, "find where %s comes from: it points to no memory%s",
+                        words_role(scene, operand),
+                        operand->pointer.address <= UINT32_MAX
+                            ? ", and may be an integer or a pointer that was cut to 32 bits"
+                            : "");
+  }
+  return NULL;
+}
+
 static json_t *draft_fault(Scene *scene, int result, const Location *location) {
   static const char *const methods[] = {
       [BY_WINDOW] = "window", [BY_MARKERS] = "markers", [BY_SYNC] = "sync", [BY_CUPTI] = "cupti"};
@@ -189,7 +203,9 @@ static json_t *draft_fault(Scene *scene, int result, const Location *location) {
   uint64_t succeeded = draft_launch_facts(scene, draft, task, true);
   if (result == CUDA_ERROR_ILLEGAL_INSTRUCTION)
     tell_architecture(scene, draft, task.work, succeeded);
-  draft_set(draft, "advice", "%s", kind->advice);
+  const char *wild =
+      result == CUDA_ERROR_ILLEGAL_ADDRESS ? wild_pointer_advice(scene, task.work) : NULL;
+  draft_set(draft, "advice", "%s", wild ?: kind->advice);
   // Waiting after each launch does not tell a graph's nodes apart.
   bool waiting_helps =
       !alone && location->method != BY_SYNC && location->candidates.items[1].task.call != task.call;

@@ -104,7 +104,11 @@ static void take_natures_from_uses(Study *study) {
   for (int i = 0; study->image_count == study->count && i < study->count; i++) {
     KernelParameter *parameter = &study->parameters[i];
     const ImageParameter *seen = &study->from_image[i];
-    if (parameter->size != sizeof(uint64_t) || seen->size != parameter->size)
+    if (seen->size != parameter->size)
+      continue;
+    if (seen->use == IMAGE_USE_FLOAT)
+      parameter->nature = PARAMETER_IS_FLOAT;
+    if (parameter->size != sizeof(uint64_t))
       continue;
     if (seen->use == IMAGE_USE_POINTER)
       parameter->nature = PARAMETER_IS_POINTER;

@@ -119,6 +119,13 @@ SCENARIO(null_argument) {
   MUST(cuCtxSynchronize());
 }
 
+SCENARIO(truncated_pointer) {
+  Rig rig = rig_for("scale");
+  CUdeviceptr values = faulty ? (uint32_t)rig.buffer | 1U << 31 : rig.buffer;
+  MUST(LAUNCH(rig.kernel, NULL, &values, &(float){2.5F}, &(double){-0.125})); // stack
+  MUST(cuCtxSynchronize());
+}
+
 // The host pointer is padding that earlier launches carried too.
 SCENARIO(stale_padding_is_not_blamed) {
   static float stale[WARP];

@@ -34,6 +34,10 @@ __global__ void zero_span(float *begin, const float *end, unsigned long long see
     begin[threadIdx.x] = seed % 2;
 }
 
+__global__ void scale(float *values, float factor, double shift) {
+  values[threadIdx.x] = values[threadIdx.x] * factor + shift;
+}
+
 __global__ void poke(char *buffer, long long offset) {
   *reinterpret_cast<int *>(buffer + offset) = 1;
 }

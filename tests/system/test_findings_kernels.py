@@ -75,6 +75,13 @@ def test_a_null_argument_is_what_differed(tmp_path):
     assert_says(finding, {"kind": "illegal-address", "says": ["argument 1 is null (before: 128"]})
 
 
+def test_a_pointer_to_nothing_gets_the_advice_and_floats_are_read_as_floats(tmp_path):
+    finding = only_finding(tmp_path, "truncated_pointer")
+    assert_says(finding, {"kind": "illegal-address", "kernel": "scale"})
+    assert "argument 0" in finding["advice"] and "cut to 32 bits" in finding["advice"]
+    assert [scalar["value"] for scalar in finding["scalars"]] == ["2.5", "-0.125"]
+
+
 def test_padding_that_earlier_launches_carried_is_not_blamed(tmp_path):
     assert_says(only_finding(tmp_path, "stale_padding_is_not_blamed"), {"kind": "illegal-address"})
 

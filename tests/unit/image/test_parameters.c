@@ -15,7 +15,7 @@ static void check(Image image, const char *kernel, unsigned arch, const char *ex
   char text[TEXT_SIZE] = "";
   for (int index = 0; index < count; index++)
     (void)sprintf(text + strlen(text), "%s%u+%u%c", index ? " " : "", parameters[index].offset,
-                  parameters[index].size, "?PI"[parameters[index].use]);
+                  parameters[index].size, "?PIF"[parameters[index].use]);
   assert_string_equal(count < 0 ? "none" : text, expected);
 }
 
@@ -41,7 +41,7 @@ static void check_body(const char *body, const char *expected) {
 TEST(every_image_with_ptx_gives_layout_and_use) {
   const char *names[] = {"plain.ptx", "debug.ptx", "lines.cubin", "zstd.fatbin", "lz4.fatbin"};
   for (size_t index = 0; index < sizeof names / sizeof *names; index++) {
-    check_sample(names[index], "scale", 0, "0+8P 8+8P 16+4I 20+4I");
+    check_sample(names[index], "scale", 0, "0+8P 8+8P 16+4I 20+4F");
     check_sample(names[index], "scale_nothing", 90, "");
     check_sample(names[index], "offsets", 90, "0+8P 8+8I 16+8I 24+8? 32+8?");
     check_sample(names[index], "by_value", 86, "0+1I 8+24? 32+2I 40+8P");
