@@ -44,6 +44,8 @@ def kill_once(folder, bare, victims, chance):
         wait_until(lambda: has_ended(pids["program"]))
         traced = result_in(folder)
         verdict = traced.report["verdict"]
+        # The recorder removes its journal just after the trace is whole.
+        wait_until(lambda: not list((folder / "journals").iterdir()))
     return traced, verdict, int.from_bytes(counter.read_bytes(), "little")
 
 
@@ -64,8 +66,6 @@ def test_a_kill_loses_no_call_that_had_returned(tmp_path, bare, victims):
         # The kill may come between a call's return and the program's counting it.
         assert count in (returned, returned + 1)
         assert distinct == count == (span or 0)
-        # The recorder removes its journal just after the trace is whole.
-        wait_until(lambda journals=folder / "journals": not list(journals.iterdir()))
 
 
 def test_a_stopped_recorder_holds_the_program_back_and_a_dead_one_lets_it_go(tmp_path):
