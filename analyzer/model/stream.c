@@ -163,11 +163,34 @@ static void obey_legacy_rules(Streams *streams, Stream *stream) {
   }
 }
 
+static void excuse(Stream *stream) {
+  stream->signalled = stream->serial;
+  for (size_t i = 0; stream->after && i < stream->after->count; i++) {
+    Tick tick = stream->after->ticks[i];
+    if (tick.serial > tick.stream->signalled)
+      tick.stream->signalled = tick.serial;
+  }
+}
+
+// An allocation or a free may put nothing on the GPU, so its end does not prove that what the
+// legacy rules order before it has run. The program may still rely on that order.
+static void excuse_by_legacy_rules(Streams *streams, Stream *stream) {
+  if (stream->legacy)
+    excuse(stream->legacy);
+  else if (stream->others_pending)
+    ARRAY_EACH (other, streams->busy)
+      if ((*other)->legacy == stream)
+        excuse(*other);
+}
+
 Tick streams_enqueue(Streams *streams, const Event *event) {
   Stream *stream = obtain(streams, &event->call, event->call.stream);
   if (!stream->is_busy)
     make_busy(streams, stream);
-  obey_legacy_rules(streams, stream);
+  if (event->call.operation == OP_ALLOCATE || event->call.operation == OP_FREE)
+    excuse_by_legacy_rules(streams, stream);
+  else
+    obey_legacy_rules(streams, stream);
   return (Tick){stream, ++stream->serial};
 }
 
@@ -186,10 +209,8 @@ void streams_watch(Streams *streams, Work *launch) {
   }
 }
 
-static void complete_one(Streams *streams, Tick tick, bool awaited) {
+static void finish_one(Streams *streams, Tick tick) {
   Stream *stream = tick.stream;
-  if (awaited && tick.serial > stream->awaited)
-    stream->awaited = tick.serial;
   if (tick.serial <= stream->finished)
     return;
   stream->finished = tick.serial;
@@ -200,50 +221,61 @@ static void complete_one(Streams *streams, Tick tick, bool awaited) {
 
 // A fault ends its own context's work, and that may let another context's wait for it go on. So
 // across contexts a wait shows only that the work is over, and not that it succeeded.
-static void complete(Streams *streams, Tick tick, const Clock *after, bool awaited) {
+void streams_finish(Streams *streams, Tick tick, const Clock *after) {
   // The clock may belong to a launch that this frees, so its own stream comes last.
   for (size_t i = 0; after && i < after->count; i++) {
     Tick earlier = after->ticks[i];
-    if (earlier.stream->context != tick.stream->context) {
-      if (awaited && earlier.serial > earlier.stream->awaited)
-        earlier.stream->awaited = earlier.serial;
-    } else if (earlier.stream != tick.stream) {
-      complete_one(streams, earlier, awaited);
-    }
+    if (earlier.stream->context == tick.stream->context && earlier.stream != tick.stream)
+      finish_one(streams, earlier);
   }
-  complete_one(streams, tick, awaited);
+  finish_one(streams, tick);
 }
 
-void streams_finish(Streams *streams, Tick tick, const Clock *after) {
-  complete(streams, tick, after, false);
-}
-
+// Where a call of one thread falls among another's launches on the same stream. Those that began
+// after it are behind it. Those that were under way may be on either side.
 typedef struct {
-  Tick tick;
-  Clock *after;
+  Tick tick;     // all that may be before it, which the program is given the credit of waiting for
+  Clock *after;  // what that follows, or a little more
+  uint64_t sure; // all that is before it for certain, which its success proves to have succeeded
 } Point;
 
-// The end of what was on the stream when the call began. Another thread's launch that was under
-// way then, or came later, may not be.
+static bool is_surely_before(const Work *launch, const Event *event) {
+  return launch->site.mark.tid == event->call.tid || launch->returned_ns <= event->time_ns;
+}
+
 static Point point_at_entry(Stream *stream, const Event *event) {
-  Point point = {{stream, stream->serial}, stream->after};
-  const Work *newest = stream->newest;
-  if (!newest || newest->site.mark.tid == event->call.tid || newest->returned_ns <= event->time_ns)
+  Point point = {{stream, stream->serial}, stream->after, stream->serial};
+  if (!stream->newest || is_surely_before(stream->newest, event))
     return point;
-  const Work *last = NULL, *launch = stream->oldest;
-  for (const Work *each = launch; each; each = each->next)
-    if (each->site.mark.tid == event->call.tid || each->returned_ns <= event->time_ns)
-      last = each;
-  const Work *first_late = last ? last->next : launch;
-  if (first_late)
-    point = (Point){{stream, first_late->tick.serial - 1}, first_late->after};
+  const Work *doubtful = stream->oldest;
+  for (const Work *launch = stream->oldest; launch; launch = launch->next)
+    if (is_surely_before(launch, event))
+      doubtful = launch->next;
+  if (doubtful)
+    point.sure = doubtful->tick.serial - 1;
+  while (doubtful && doubtful->site.time_ns <= event->time_ns)
+    doubtful = doubtful->next;
+  if (doubtful)
+    point = (Point){{stream, doubtful->tick.serial - 1}, doubtful->after, point.sure};
   return point;
+}
+
+static void note_awaited(Tick tick) {
+  if (tick.serial > tick.stream->awaited)
+    tick.stream->awaited = tick.serial;
+}
+
+// `whole` says that nothing is in doubt, so that what the point follows is done as well.
+static void await_point(Streams *streams, Point point, bool whole) {
+  note_awaited(point.tick);
+  for (size_t i = 0; point.after && i < point.after->count; i++)
+    note_awaited(point.after->ticks[i]);
+  streams_finish(streams, (Tick){point.tick.stream, point.sure}, whole ? point.after : NULL);
 }
 
 static void await_stream(Streams *streams, Stream *stream, const Event *event) {
   Point point = point_at_entry(stream, event);
-  // What a late launch follows need not be done, unless nothing came late.
-  complete(streams, point.tick, point.tick.serial == stream->serial ? point.after : NULL, true);
+  await_point(streams, point, point.sure == stream->serial);
 }
 
 // Waiting for the legacy stream also waits for the blocking ones.
@@ -296,6 +328,8 @@ static void record_event(Streams *streams, const Event *event) {
   Point point = point_at_entry(stream, event);
   record->tick = (Tick){stream_hold(stream), point.tick.serial};
   record->after = clock_hold(point.after);
+  record->sure = point.sure;
+  record->whole = point.sure == stream->serial;
   record->tid = event->call.tid;
   record->recorded_ns = event->time_ns;
 }
@@ -321,7 +355,7 @@ static void stream_waits(Streams *streams, const Event *event) {
 static void wait_event(Streams *streams, const Event *event) {
   const CudaEvent *record = awaited_record(streams, event);
   if (record)
-    complete(streams, record->tick, record->after, true);
+    await_point(streams, (Point){record->tick, record->after, record->sure}, record->whole);
 }
 
 static void destroy_context(Streams *streams, const Event *event) {

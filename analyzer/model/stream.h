@@ -23,7 +23,7 @@ struct Stream {
   // Serial numbers count the work queued, from 1. `awaited` is what the program itself has waited
   // for. `finished` is what is known to have succeeded, by a wait or by what the tracer saw.
   uint64_t serial, awaited, finished;
-  uint64_t signalled; // its latest work that may tell the host or another stream how far it is
+  uint64_t signalled; // its latest work whose end the program may learn of in a way not modelled
   Clock *after;       // what its next work follows on other streams
 
   // The window: launches not known to be done, oldest first. The oldest go when it grows too long.
@@ -43,6 +43,8 @@ typedef struct {
   bool unseen; // something that the trace does not order records it
   Tick tick;
   Clock *after;
+  uint64_t sure; // how much of that stream is before it for certain
+  bool whole;    // no other thread's launch leaves that in doubt
   uint32_t tid;
   int64_t recorded_ns;
 } CudaEvent;

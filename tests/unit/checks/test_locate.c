@@ -86,6 +86,18 @@ TEST(a_wait_does_not_cover_a_launch_that_another_thread_had_not_finished_making)
   assert_string_equal(finding_text(only_finding("illegal-instruction", "error"), "kernel"), "late");
 }
 
+TEST(a_wait_for_an_allocation_does_not_clear_the_legacy_stream) {
+  SAY(OP_STREAM_CREATE, .call.stream = FIRST_STREAM, VALUES(CU_STREAM_DEFAULT));
+  launch(STREAM_LEGACY, own_kernel("guilty"), GOOD, 1, WATCH_NONE);
+  SAY(OP_ALLOCATE, .call.stream = FIRST_STREAM,
+      ONE_POINTER(device_pointer(BUFFER + BUFFER_SIZE, ROLE_SUBJECT)),
+      VALUES(BUFFER_SIZE, FLAVOUR_POOLED));
+  SAY(OP_WAIT_STREAM, .call.stream = FIRST_STREAM, VALUES(0, false));
+  synchronize(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  assert_string_equal(finding_text(only_finding("illegal-instruction", "error"), "kernel"),
+                      "guilty");
+}
+
 TEST(a_step_number_singles_out_no_launch) {
   uint32_t stepper = own_kernel("stepper"), shuffle = own_kernel("shuffle");
   for (uint64_t step = 0; step < 20; step++) {
@@ -146,6 +158,7 @@ int main(void) {
       SCRIPT_TEST(unmarked_launches_after_the_last_marker_are_all_candidates),
       SCRIPT_TEST(a_fault_that_every_context_reports_is_traced_to_the_one_with_work),
       SCRIPT_TEST(a_wait_does_not_cover_a_launch_that_another_thread_had_not_finished_making),
+      SCRIPT_TEST(a_wait_for_an_allocation_does_not_clear_the_legacy_stream),
       SCRIPT_TEST(a_step_number_singles_out_no_launch),
       SCRIPT_TEST(a_launch_that_left_the_window_is_not_replaced_by_a_guess),
       SCRIPT_TEST(a_late_fault_gets_its_place_in_the_job_and_a_core_dump),

@@ -184,6 +184,41 @@ TEST(a_host_function_after_the_use_may_be_the_ordering) {
   assert_int_equal(finding_count(), 0);
 }
 
+// Another thread's launch on the first stream is under way from now on.
+static void use_behind_a_slow_launch(void) {
+  make_stream(FIRST_STREAM);
+  make_stream(SECOND_STREAM);
+  allocate(BUFFER, FLAVOUR_POOLED);
+  script.duration_ns = 1000000000;
+  launch(FIRST_STREAM, own_kernel(), (Pointer){.kind = POINTER_NULL}, 1, WATCH_NONE);
+  script.duration_ns = 0;
+  script.tid++;
+  SAY(OP_MEMSET, .call.stream = FIRST_STREAM, ONE_POINTER(device_pointer(BUFFER, ROLE_DESTINATION)),
+      VALUES(BUFFER_SIZE, BUFFER_SIZE));
+}
+
+TEST(a_use_behind_another_threads_slow_launch_still_needs_ordering) {
+  use_behind_a_slow_launch();
+  free_on(SECOND_STREAM);
+  only_finding("use-after-free", "error");
+}
+
+TEST(an_event_covers_a_use_behind_another_threads_slow_launch) {
+  enum { EVENT = 0xe1 };
+  use_behind_a_slow_launch();
+  SAY(OP_EVENT_RECORD, .call.stream = FIRST_STREAM, VALUES(EVENT));
+  SAY(OP_STREAM_WAIT, .call.stream = SECOND_STREAM, VALUES(EVENT));
+  free_on(SECOND_STREAM);
+  assert_int_equal(finding_count(), 0);
+}
+
+TEST(a_wait_covers_a_use_behind_another_threads_slow_launch) {
+  use_behind_a_slow_launch();
+  SAY(OP_WAIT_STREAM, .call.stream = FIRST_STREAM, VALUES(0, false));
+  free_on(SECOND_STREAM);
+  assert_int_equal(finding_count(), 0);
+}
+
 TEST(a_wait_for_a_value_may_be_the_ordering) {
   use_on_first_stream();
   SAY(OP_STREAM_WORK, .call.stream = SECOND_STREAM,
@@ -229,6 +264,9 @@ int main(void) {
       SCRIPT_TEST(a_forked_child_that_only_asks_and_goes_on_is_a_warning),
       SCRIPT_TEST(a_free_with_no_ordering_is_found),
       SCRIPT_TEST(a_host_function_after_the_use_may_be_the_ordering),
+      SCRIPT_TEST(a_use_behind_another_threads_slow_launch_still_needs_ordering),
+      SCRIPT_TEST(an_event_covers_a_use_behind_another_threads_slow_launch),
+      SCRIPT_TEST(a_wait_covers_a_use_behind_another_threads_slow_launch),
       SCRIPT_TEST(a_wait_for_a_value_may_be_the_ordering),
       SCRIPT_TEST(what_a_gap_may_have_hidden_raises_no_alarm),
       SCRIPT_TEST(a_use_of_memory_that_was_made_and_freed_in_a_gap_is_still_found),
