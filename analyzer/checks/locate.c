@@ -11,6 +11,7 @@ enum { MAX_CANDIDATES = 1 << 16 };
 typedef struct {
   Stream *stream;
   uint64_t done, stuck;
+  const Work *stuck_launch;
   bool lost; // the first unfinished launch has left the window
 } Reading;
 
@@ -136,10 +137,28 @@ static void finish_marked(Scene *scene, const Readings *readings) {
   suspicions_settle(scene);
 }
 
+// A marker can be late though its launch is done, as when other streams' markers prove it to be.
+static void find_stuck_launches(Readings *readings) {
+  ARRAY_EACH (reading, *readings) {
+    const Work *launch = reading->stuck ? reading->stream->oldest : NULL;
+    bool is_done = reading->stuck <= reading->stream->finished;
+    while (launch &&
+           (is_done ? work_watch(launch) != WATCH_MARKED : launch->tick.serial != reading->stuck))
+      launch = launch->next;
+    reading->stuck = launch ? launch->tick.serial : 0;
+    reading->stuck_launch = launch;
+  }
+}
+
+// Work that another thread queued between a launch and its marker may be what holds the marker up.
 static bool is_behind_another(const Readings *readings, const Work *launch) {
-  ARRAY_EACH (reading, *readings)
-    if (reading->stuck && clock_covers(launch->after, (Tick){reading->stream, reading->stuck}))
+  ARRAY_EACH (reading, *readings) {
+    const Work *stuck = reading->stuck_launch;
+    if (stuck && clock_covers(launch->after, stuck->tick) &&
+        (stuck->site.mark.tid == launch->site.mark.tid ||
+         stuck->returned_ns <= launch->site.time_ns))
       return true;
+  }
   return false;
 }
 
@@ -204,6 +223,7 @@ Location locate_fault(Scene *scene, int result, uint64_t context) {
     location.method = marked ? BY_MARKERS : BY_CUPTI;
     finish_marked(scene, &readings);
   }
+  find_stuck_launches(&readings);
   gather(&location, &readings, context);
   // A fault may be reported in every context of the process.
   if (!location.candidates.count && !location.overflowed)

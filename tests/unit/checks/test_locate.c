@@ -98,6 +98,36 @@ TEST(a_wait_for_an_allocation_does_not_clear_the_legacy_stream) {
                       "guilty");
 }
 
+// Another thread's launch on the legacy stream gets between a launch and its marker.
+static void overtake_a_marker(const char *kernel) {
+  SAY(OP_STREAM_CREATE, .call.stream = FIRST_STREAM, VALUES(CU_STREAM_DEFAULT));
+  script.duration_ns = 1000000000;
+  launch(FIRST_STREAM, own_kernel("slow"), GOOD, 1, WATCH_MARKED);
+  script.duration_ns = 0;
+  script.tid++;
+  launch(STREAM_LEGACY, own_kernel(kernel), GOOD, 1, WATCH_MARKED);
+}
+
+TEST(a_launch_that_holds_up_anothers_marker_is_a_candidate) {
+  overtake_a_marker("guilty");
+  read_marker(FIRST_STREAM, 1);
+  read_marker(STREAM_LEGACY, 1);
+  synchronize(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  const json_t *finding = only_finding("illegal-instruction", "error");
+  assert_int_equal(json_array_size(json_object_get(finding, "candidates")), 2);
+}
+
+TEST(a_late_marker_of_a_launch_that_is_done_hides_nothing) {
+  overtake_a_marker("innocent");
+  script.time_ns += 2000000000;
+  launch(STREAM_LEGACY, own_kernel("guilty"), GOOD, 1, WATCH_MARKED);
+  read_marker(FIRST_STREAM, 1);
+  read_marker(STREAM_LEGACY, 1);
+  synchronize(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+  assert_string_equal(finding_text(only_finding("illegal-instruction", "error"), "kernel"),
+                      "guilty");
+}
+
 TEST(a_step_number_singles_out_no_launch) {
   uint32_t stepper = own_kernel("stepper"), shuffle = own_kernel("shuffle");
   for (uint64_t step = 0; step < 20; step++) {
@@ -159,6 +189,8 @@ int main(void) {
       SCRIPT_TEST(a_fault_that_every_context_reports_is_traced_to_the_one_with_work),
       SCRIPT_TEST(a_wait_does_not_cover_a_launch_that_another_thread_had_not_finished_making),
       SCRIPT_TEST(a_wait_for_an_allocation_does_not_clear_the_legacy_stream),
+      SCRIPT_TEST(a_launch_that_holds_up_anothers_marker_is_a_candidate),
+      SCRIPT_TEST(a_late_marker_of_a_launch_that_is_done_hides_nothing),
       SCRIPT_TEST(a_step_number_singles_out_no_launch),
       SCRIPT_TEST(a_launch_that_left_the_window_is_not_replaced_by_a_guess),
       SCRIPT_TEST(a_late_fault_gets_its_place_in_the_job_and_a_core_dump),
