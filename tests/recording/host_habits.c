@@ -59,6 +59,11 @@ HABIT(catch_signal) {
   signal((int)number_in(value), count_signal);
 }
 
+HABIT(await_signal) {
+  while (!caught)
+    usleep(1000);
+}
+
 HABIT(tell_caught) {
   printf("caught %d\n", caught);
 }
@@ -157,6 +162,7 @@ const Step host_habits[] = {
     {"raise", send_self},
     {"crash", crash},
     {"catch", catch_signal},
+    {"await-signal", await_signal},
     {"caught", tell_caught},
     {"chdir", change_folder},
     {"close-everything", close_everything},

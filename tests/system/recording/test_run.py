@@ -1,6 +1,7 @@
 """What `devtrace run` and a bare preload leave behind, and how they treat the program."""
 
 import os
+import select
 import shutil
 import signal
 import stat
@@ -51,12 +52,18 @@ def test_a_run_with_no_cuda_call_is_no_pass(tmp_path):
 
 @both_ways
 def test_a_finding_is_printed_while_the_program_runs_on(tmp_path, bare):
-    with running(tmp_path, "start overrun overrun sleep=400 memsets=1 await", bare) as process:
-        while not (line := process.stderr.readline()).startswith("devtrace: error"):
-            assert line
+    # Under a bare preload it is printed at the program's next call, so the calls keep coming.
+    with running(tmp_path, "start overrun overrun" + " await memsets=1" * 600, bare) as process:
+        seen = b""
+        while b"devtrace: error" not in seen:
+            assert process.poll() is None
+            if select.select([process.stderr], [], [], 0.1)[0]:
+                seen += os.read(process.stderr.fileno(), 4096)
+            else:
+                os.write(process.stdin.fileno(), b".")
         assert process.poll() is None
         process.stdin.close()
-        assert "devtrace: error" not in process.stderr.read()
+        assert (seen.decode() + process.stderr.read()).count("devtrace: error") == 1
 
 
 @pytest.mark.parametrize(
@@ -192,7 +199,14 @@ def test_a_signal_reaches_the_program_and_its_death_is_passed_on(tmp_path, bare,
 
 
 def test_ctrl_c_on_a_terminal_reaches_the_program_once(tmp_path):
-    steps = [f"catch={signal.SIGINT:d}", "start", "say=ready", "sleep=60000", "sleep=300", "caught"]
+    steps = [
+        f"catch={signal.SIGINT:d}",
+        "start",
+        "say=ready",
+        "await-signal",
+        "sleep=300",
+        "caught",
+    ]
     child, terminal = os.forkpty()
     if child == 0:
         os.chdir(tmp_path)
