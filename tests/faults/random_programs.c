@@ -98,8 +98,10 @@ int main(int count, char **words) {
       run_program(seed, mistake);
       exit(0);
     }
-    int status = -1;
-    waitpid(child, &status, 0);
+    // It is left unreaped, so that no later program gets its pid.
+    siginfo_t ending = {.si_status = -1};
+    waitid(P_PID, child, &ending, WEXITED | WNOWAIT);
+    int status = ending.si_status;
     dprintf(STDOUT_FILENO, "%u %d %d %s %s\n", seed, child, status, mistake ? mistake->name : "-",
             mistake ? mistake->kind : "-");
   }

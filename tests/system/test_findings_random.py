@@ -12,7 +12,7 @@ BATCHES = {0: "markers", 200: "window", 400: "sync", 600: "markers", 800: "windo
 
 
 def run_batch(folder, first, twin):
-    """Each program's seed, wait status, mistake, kind and findings."""
+    """Each program's seed, status or signal, mistake, kind and findings."""
     command = [harness.PROGRAMS / "random_programs", first, PROGRAMS_IN_A_TRACE, twin]
     traced = harness.trace(folder, *command, sim="devices=3", options=["--locate", BATCHES[first]])
     totals = traced.report["totals"]
