@@ -3,6 +3,7 @@
 #include "shim/session/session.h"
 #include "shim/session/state.h"
 #include "shim/support/export.h"
+#include "trace/journal/files.h"
 #include "trace/journal/system.h"
 
 #include <dlfcn.h>
@@ -29,6 +30,12 @@ static bool declare(Ending ending, int status) {
   return true;
 }
 
+// The recorder removes the journal, and so its claim, before it posts the verdict.
+static bool only_verdict_is_due(void) {
+  return member.session->state_bell > SESSION_RECORDING &&
+         access(journal_session_path(member.folder).text, F_OK) != 0;
+}
+
 static void await_trace(void) {
   SessionFile *session = member.session;
   bool restarted = false;
@@ -36,7 +43,8 @@ static void await_trace(void) {
     uint32_t state = session->state_bell;
     if (state == SESSION_FINISHED || session->outlived)
       break;
-    if (!journal_is_claimed(member.folder) && session->state_bell != SESSION_FINISHED) {
+    if (!journal_is_claimed(member.folder) && !only_verdict_is_due() &&
+        session->state_bell != SESSION_FINISHED) {
       if (restarted || !member_start_recorder())
         break;
       restarted = true;
