@@ -155,8 +155,7 @@ static bool is_behind_another(const Readings *readings, const Work *launch) {
   ARRAY_EACH (reading, *readings) {
     const Work *stuck = reading->stuck_launch;
     if (stuck && clock_covers(launch->after, stuck->tick) &&
-        (stuck->site.mark.tid == launch->site.mark.tid ||
-         stuck->returned_ns <= launch->site.time_ns))
+        work_precedes(stuck, launch->site.mark.tid, launch->site.time_ns))
       return true;
   }
   return false;

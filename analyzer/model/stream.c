@@ -231,20 +231,12 @@ void streams_finish(Streams *streams, Tick tick, const Clock *after) {
   finish_one(streams, tick);
 }
 
-// Where a call of one thread falls among another's launches on the same stream. Those that began
-// after it are behind it. Those that were under way may be on either side.
-typedef struct {
-  Tick tick;     // all that may be before it, which the program is given the credit of waiting for
-  Clock *after;  // what that follows, or a little more
-  uint64_t sure; // all that is before it for certain, which its success proves to have succeeded
-} Point;
-
 static bool is_surely_before(const Work *launch, const Event *event) {
-  return launch->site.mark.tid == event->call.tid || launch->returned_ns <= event->time_ns;
+  return work_precedes(launch, event->call.tid, event->time_ns);
 }
 
-static Point point_at_entry(Stream *stream, const Event *event) {
-  Point point = {{stream, stream->serial}, stream->after, stream->serial};
+static StreamPoint point_at_entry(Stream *stream, const Event *event) {
+  StreamPoint point = {{stream, stream->serial}, stream->after, stream->serial, true};
   if (!stream->newest || is_surely_before(stream->newest, event))
     return point;
   const Work *doubtful = stream->oldest;
@@ -253,10 +245,11 @@ static Point point_at_entry(Stream *stream, const Event *event) {
       doubtful = launch->next;
   if (doubtful)
     point.sure = doubtful->tick.serial - 1;
+  point.whole = !doubtful;
   while (doubtful && doubtful->site.time_ns <= event->time_ns)
     doubtful = doubtful->next;
   if (doubtful)
-    point = (Point){{stream, doubtful->tick.serial - 1}, doubtful->after, point.sure};
+    point = (StreamPoint){{stream, doubtful->tick.serial - 1}, doubtful->after, point.sure, false};
   return point;
 }
 
@@ -265,17 +258,15 @@ static void note_awaited(Tick tick) {
     tick.stream->awaited = tick.serial;
 }
 
-// `whole` says that nothing is in doubt, so that what the point follows is done as well.
-static void await_point(Streams *streams, Point point, bool whole) {
+static void await_point(Streams *streams, StreamPoint point) {
   note_awaited(point.tick);
   for (size_t i = 0; point.after && i < point.after->count; i++)
     note_awaited(point.after->ticks[i]);
-  streams_finish(streams, (Tick){point.tick.stream, point.sure}, whole ? point.after : NULL);
+  streams_finish(streams, (Tick){point.tick.stream, point.sure}, point.whole ? point.after : NULL);
 }
 
 static void await_stream(Streams *streams, Stream *stream, const Event *event) {
-  Point point = point_at_entry(stream, event);
-  await_point(streams, point, point.sure == stream->serial);
+  await_point(streams, point_at_entry(stream, event));
 }
 
 // Waiting for the legacy stream also waits for the blocking ones.
@@ -298,10 +289,9 @@ static void wait_context(Streams *streams, const Event *event) {
 }
 
 static void forget_record(CudaEvent *record) {
-  stream_release(record->tick.stream);
-  clock_release(record->after);
-  record->tick = (Tick){0};
-  record->after = NULL;
+  stream_release(record->point.tick.stream);
+  clock_release(record->point.after);
+  record->point = (StreamPoint){0};
 }
 
 static void cuda_event_free(void *value) {
@@ -325,11 +315,8 @@ static void record_event(Streams *streams, const Event *event) {
   if (record->unseen)
     return;
   Stream *stream = streams_enqueue(streams, event).stream;
-  Point point = point_at_entry(stream, event);
-  record->tick = (Tick){stream_hold(stream), point.tick.serial};
-  record->after = clock_hold(point.after);
-  record->sure = point.sure;
-  record->whole = point.sure == stream->serial;
+  record->point = point_at_entry(stream_hold(stream), event);
+  clock_hold(record->point.after);
   record->tid = event->call.tid;
   record->recorded_ns = event->time_ns;
 }
@@ -342,20 +329,20 @@ static const CudaEvent *awaited_record(Streams *streams, const Event *event) {
     streams->order_unseen = true;
     return NULL;
   }
-  return record->tick.stream ? record : NULL;
+  return record->point.tick.stream ? record : NULL;
 }
 
 static void stream_waits(Streams *streams, const Event *event) {
   Stream *stream = streams_enqueue(streams, event).stream;
   const CudaEvent *record = awaited_record(streams, event);
-  if (record && record->tick.stream != stream)
-    clock_advance(&stream->after, record->tick, record->after);
+  if (record && record->point.tick.stream != stream)
+    clock_advance(&stream->after, record->point.tick, record->point.after);
 }
 
 static void wait_event(Streams *streams, const Event *event) {
   const CudaEvent *record = awaited_record(streams, event);
   if (record)
-    await_point(streams, (Point){record->tick, record->after, record->sure}, record->whole);
+    await_point(streams, record->point);
 }
 
 static void destroy_context(Streams *streams, const Event *event) {

@@ -35,16 +35,22 @@ struct Stream {
   Sightings sightings;
 };
 
-// A CUDA event. Its latest record stands at `tick`, if that has a stream.
+// Where a call of one thread falls among another's launches on the same stream. Those that began
+// after it are behind it. Those that were under way may be on either side.
+typedef struct {
+  Tick tick;     // all that may be before it, which the program is given the credit of waiting for
+  Clock *after;  // what that follows, or a little more
+  uint64_t sure; // all that is before it for certain, which its success proves to have succeeded
+  bool whole;    // nothing is in doubt, so its success proves `after` as well
+} StreamPoint;
+
+// A CUDA event. Its latest record stands at `point`, if that has a stream.
 typedef struct {
   uint64_t context;
   int device;
   Mark made;
   bool unseen; // something that the trace does not order records it
-  Tick tick;
-  Clock *after;
-  uint64_t sure; // how much of that stream is before it for certain
-  bool whole;    // no other thread's launch leaves that in doubt
+  StreamPoint point;
   uint32_t tid;
   int64_t recorded_ns;
 } CudaEvent;

@@ -72,3 +72,8 @@ static inline uint64_t work_watch(const Work *work) {
 static inline bool operand_is_parameter(const Operand *operand) {
   return operand->pointer.role == ROLE_ARGUMENT || operand->pointer.role == ROLE_GUESSED;
 }
+
+// Whether the work was queued for certain when thread `tid` began a later call at `time_ns`.
+static inline bool work_precedes(const Work *work, uint32_t tid, int64_t time_ns) {
+  return work->site.mark.tid == tid || work->returned_ns <= time_ns;
+}
