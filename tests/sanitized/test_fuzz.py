@@ -47,7 +47,7 @@ RULES = [b"\xef\xbb\xbf# known\r\nleak: ^step<*>$ \r\n\r\n*:a/*.c\n"]
 # For each target, its number of runs and its seeds.
 TARGETS = {
     "baseline": (5000, lambda _: files(ROOT / "tests/fixtures", "*.baseline")),
-    "idx": (20000, idx_files),
+    "idx": (400000, idx_files),
     "image": (10000, lambda _: [b"by_value\0" + image for image in files(IMAGES, "*")]),
     "journal": (600, journals),
     "mangling": (50000, lambda _: NAMES),
@@ -70,4 +70,6 @@ def test_no_input_breaks_the_parser(tmp_path, name):
     done = run(FUZZERS / f"fuzz_{name}", *options, corpus, env={"TMPDIR": tmp_path}, timeout=None)
     assert done.returncode == 0, done.stderr[-6000:]
     found = len(os.listdir(corpus)) - len(given)
-    assert found >= 10, "the search found too few new paths to mean anything"
+    assert found >= 10 and len(given) + found > 20, (
+        "the search found too few new paths to mean anything"
+    )
