@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { GROWING_RISES = 3, CALLERS_SHOWN = 3 };
+enum { GROWING_RISES = 3, FEWEST_CALLERS = 3 };
 
 #define ROW "  %11s %11s %11s %11s  "
 
@@ -19,20 +19,50 @@ static SizeText size_of(const json_t *object, const char *key) {
   return text_size((uint64_t)finding_number(object, key));
 }
 
-// Sites that share a wrapper differ only in its callers.
-static void write_callers(const json_t *stack, const json_t *own, const Style *style) {
-  size_t i, shown = 0;
-  bool past_own = false;
-  json_t *frame;
-  json_array_foreach (stack, i, frame) {
-    if (past_own && !json_object_get(frame, "library") && shown++ < CALLERS_SHOWN)
-      style_print(stdout, style, PAINT_DIM, " < %s:%lld", finding_text(frame, "function"),
-                  (long long)finding_number(frame, "line"));
-    past_own |= frame == own;
-  }
+// The frame that names a site, then its callers outside libraries.
+static json_t *own_frames(const json_t *site) {
+  const json_t *stack = json_object_get(site, "stack"), *own = text_own_frame(stack);
+  json_t *frames = json_array(), *frame;
+  size_t i;
+  json_array_foreach (stack, i, frame)
+    if (frame == own || (json_array_size(frames) && !json_object_get(frame, "library")))
+      json_array_append(frames, frame);
+  return frames;
 }
 
-static void write_site(const json_t *site, const Style *style) {
+static bool same_line(const json_t *one, const json_t *other) {
+  return one && other && finding_number(one, "line") == finding_number(other, "line") &&
+         strcmp(finding_text(one, "function"), finding_text(other, "function")) == 0;
+}
+
+// Sites that share a wrapper differ only in its callers, so a row shows enough to tell it apart.
+static size_t callers_needed(const json_t *frames, const json_t *sites) {
+  size_t i, needed = FEWEST_CALLERS;
+  json_t *site;
+  json_array_foreach (sites, i, site) {
+    json_t *others = own_frames(site);
+    size_t shared = 0;
+    while (same_line(json_array_get(frames, shared), json_array_get(others, shared)))
+      shared++;
+    if (shared > needed && shared < json_array_size(frames))
+      needed = shared;
+    json_decref(others);
+  }
+  return needed;
+}
+
+static void write_callers(const json_t *site, const json_t *sites, const Style *style) {
+  json_t *frames = own_frames(site);
+  size_t needed = callers_needed(frames, sites);
+  for (size_t i = 1; i <= needed && i < json_array_size(frames); i++) {
+    const json_t *frame = json_array_get(frames, i);
+    style_print(stdout, style, PAINT_DIM, " < %s:%lld", finding_text(frame, "function"),
+                (long long)finding_number(frame, "line"));
+  }
+  json_decref(frames);
+}
+
+static void write_site(const json_t *site, const json_t *sites, const Style *style) {
   const json_t *stack = json_object_get(site, "stack"), *frame = text_own_frame(stack);
   char *count = text_format("%lld", (long long)finding_number(site, "allocations"));
   char *place = frame ? text_frame_place(frame, style) : NULL;
@@ -40,7 +70,7 @@ static void write_site(const json_t *site, const Style *style) {
          count);
   style_print(stdout, style, PAINT_NONE, "%s %s", finding_text(frame, "function"),
               place ? place : "unknown");
-  write_callers(stack, frame, style);
+  write_callers(site, sites, style);
   if (json_is_true(json_object_get(site, "blocks")))
     fputs(" (blocks of a pool)", stdout);
   if (finding_number(site, "rises") >= GROWING_RISES)
@@ -65,7 +95,7 @@ static void write_device(const json_t *device, const Style *style) {
   size_t i;
   json_t *site;
   json_array_foreach (sites, i, site)
-    write_site(site, style);
+    write_site(site, sites, style);
   int64_t count = finding_number(device, "site_count");
   if (count > (int64_t)json_array_size(sites))
     printf("  (and %lld smaller sites)\n", (long long)(count - (int64_t)json_array_size(sites)));

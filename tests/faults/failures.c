@@ -26,6 +26,21 @@ SCENARIO(activations_fill_the_device) {
   }
 }
 
+static void allocate_below(int wrappers) {
+  CUdeviceptr buffer;
+  if (wrappers)
+    allocate_below(wrappers - 1);
+  else
+    MUST(cuMemAlloc(&buffer, MEBIBYTE));
+}
+
+SCENARIO(sites_share_deep_wrappers) {
+  (void)faulty;
+  on_device(0);
+  allocate_below(5); // stack
+  allocate_below(5); // related
+}
+
 SCENARIO(no_back_off) {
   on_device(0);
   CUdeviceptr batch;

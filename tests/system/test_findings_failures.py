@@ -111,6 +111,15 @@ def test_memory_as_text_names_the_lines(steady):
     assert f"failures.c:{marks['stack']}" in activations
 
 
+def test_memory_tells_apart_sites_that_share_deep_wrappers(tmp_path):
+    name = "sites_share_deep_wrappers"
+    _, marks = scenarios.marks_of(name)
+    shown = harness.run(harness.DEVTRACE, "memory", scenarios.run(tmp_path, name, "legal").path)
+    rows = shown.stdout.splitlines()[2:]
+    assert [row.count("allocate_below") for row in rows] == [6, 6]
+    assert {row.split()[-1] for row in rows} == {f"{name}:{line}" for line in marks.values()}
+
+
 def test_memory_refuses_a_damaged_summary(steady, tmp_path):
     damaged = tmp_path / "damaged.db"
     damaged.write_bytes(steady.path.read_bytes())
