@@ -77,12 +77,22 @@ def test_pkg_config_finds_the_header(installed):
     assert installed.succeed(installed.command, "--version").stdout.split()[1] == version.strip()
 
 
-def test_pip_builds_and_installs_a_git_url(url, no_toolkit, tmp_path):
+def behind_broken_nvcc(folder):
+    """The words that run a command where nvcc is a script whose toolkit has gone."""
+    folder.mkdir()
+    (folder / "nvcc").write_text('#!/bin/sh\nexec "${0%/*}/gone/nvcc" "$@"\n')
+    (folder / "nvcc").chmod(0o755)
+    return ["sh", "-c", 'PATH="$0:$PATH" exec "$@"', folder]
+
+
+@pytest.mark.parametrize("nvcc", ["absent", "broken"])
+def test_pip_builds_and_installs_a_git_url(url, no_toolkit, nvcc, tmp_path):
+    words = no_toolkit + (behind_broken_nvcc(tmp_path / "stale") if nvcc == "broken" else [])
     venv, temporary = tmp_path / "my venv", tmp_path / "pip at work"
     temporary.mkdir()
     succeed(sys.executable, "-m", "venv", "--without-pip", venv)
     pip = [sys.executable, "-m", "pip", "--python", venv / "bin/python", "install"]
     quick = ["-Ccmake.build-type=Debug", *(f"-Ccmake.define.{word[2:]}" for word in QUICK)]
-    succeed(*no_toolkit, *pip, *quick, f"git+{url}", env={"TMPDIR": temporary})
+    succeed(*words, *pip, *quick, f"git+{url}", env={"TMPDIR": temporary})
     shutil.rmtree(temporary)
     Installation(venv / "bin/devtrace", tmp_path).check_all()
